@@ -3,6 +3,8 @@
 import { BOTH, ONLY_A, ONLY_B, PAGE_BITS } from '../src/bits/layout';
 import { addressOf, setUnit, unitAt, wordAt } from './common';
 
+const JUST_A = ONLY_A | BOTH;
+
 function mirror(bits: u64): u64 {
   let x = ((bits >> 1) & 0x5555555555555555) | ((bits & 0x5555555555555555) << 1);
   x = ((x >> 2) & 0x3333333333333333) | ((x & 0x3333333333333333) << 2);
@@ -16,22 +18,23 @@ function chunkAt(page: usize, words: i32, chunk: i32): u64 {
   return inline.always(mirror(wordsLeft > 1 ? load<u64>(at) : wordsLeft > 0 ? (load<u32>(at) as u64) : 0));
 }
 
-function isBlank(at: usize): bool {
-  return !v128.any_true(v128.or(v128.load(at), v128.load(at, 16)));
+/** True if the 64 bytes all equal those of `fill`. */
+function isFilledWith(at: usize, fill: v128): bool {
+  const head = v128.or(v128.xor(v128.load(at), fill), v128.xor(v128.load(at, 16), fill));
+  const tail = v128.or(v128.xor(v128.load(at, 32), fill), v128.xor(v128.load(at, 48), fill));
+  return !v128.any_true(v128.or(head, tail));
 }
 
-// The processor's own popcnt outruns WebAssembly's vector one, which engines emulate with shuffles.
+/** True if no run starts or ends in the 64 bytes. The byte before a page is the top one of its size, and so is zero. */
+function hasNoEdge(at: usize): bool {
+  return inline.always(isFilledWith(at, i32x4.splat(-((load<u8>(at - 1) as i32) & 1))));
+}
+
 function countBytes(start: usize, end: usize): i32 {
-  let at = start;
-  let even: u64 = 0;
-  let odd: u64 = 0;
-  for (; at + 32 <= end; at += 32) {
-    even += popcnt(load<u64>(at)) + popcnt(load<u64>(at, 8));
-    odd += popcnt(load<u64>(at, 16)) + popcnt(load<u64>(at, 24));
-  }
-  for (; at + 4 <= end; at += 4) even += popcnt(load<u32>(at)) as u64;
-  for (; at < end; at++) even += popcnt(load<u8>(at) as u32) as u64;
-  return (even + odd) as i32;
+  const words = (end - start) >> 2;
+  let count = inline.always(sweep(JUST_A, false, true, 0, start, start, words));
+  for (let at = start + (words << 2); at < end; at++) count += popcnt(load<u8>(at) as i32);
+  return count;
 }
 
 export function countDense(data: usize, from: i32, to: i32): i32 {
@@ -52,59 +55,70 @@ export function countDenseInRuns(data: usize, words: i32, runs: usize, units: i3
 }
 
 export function countCommonDense(dataA: usize, dataB: usize, words: usize): i32 {
-  let a = dataA << 2;
-  let b = dataB << 2;
-  const end = a + (words << 2);
-  let even: u64 = 0;
-  let odd: u64 = 0;
-  for (; a + 32 <= end; a += 32, b += 32) {
-    even += popcnt(load<u64>(a) & load<u64>(b)) + popcnt(load<u64>(a, 8) & load<u64>(b, 8));
-    odd += popcnt(load<u64>(a, 16) & load<u64>(b, 16)) + popcnt(load<u64>(a, 24) & load<u64>(b, 24));
-  }
-  for (; a < end; a += 4, b += 4) even += popcnt(load<u32>(a) & load<u32>(b)) as u64;
-  return (even + odd) as i32;
+  return inline.always(sweep(BOTH, false, true, 0, dataA << 2, dataB << 2, words));
 }
 
 function combined(keep: i32, a: v128, b: v128): v128 {
+  if (keep === JUST_A) return a;
   if (keep === BOTH) return v128.and(a, b);
   if (keep === ONLY_A) return v128.andnot(a, b);
   return keep & BOTH ? v128.or(a, b) : v128.xor(a, b);
 }
 
+// The processor's own popcnt outruns WebAssembly's vector one, which engines emulate with shuffles.
 function countLanes(bits: v128): u64 {
   return popcnt(i64x2.extract_lane(bits, 0)) + popcnt(i64x2.extract_lane(bits, 1));
 }
 
-/** Is inlined with a constant operator, so that each has a loop of its own. */
-function combineWith(keep: i32, counts: bool, target: usize, dataA: usize, dataB: usize, words: usize): i32 {
-  let out = target << 2;
-  let a = dataA << 2;
-  let b = dataB << 2;
-  const end = out + (words << 2);
+/** The bits that two or three of these have. */
+function carries(a: v128, b: v128, c: v128): v128 {
+  return v128.or(v128.and(a, b), v128.and(v128.xor(a, b), c));
+}
+
+/**
+ * Is inlined with its first three arguments constant, so that each use has a loop of its own. Vectors are added in
+ * pairs to `ones`, as in a carry-save adder, which leaves only the carries to be counted.
+ */
+function sweep(keep: i32, stores: bool, counts: bool, target: usize, startA: usize, startB: usize, words: usize): i32 {
+  let out = target;
+  let a = startA;
+  let b = startB;
+  let ones = i64x2.splat(0);
   let count: u64 = 0;
-  for (; out + 64 <= end; out += 64, a += 64, b += 64) {
+  for (const end = a + ((words >> 4) << 6); a < end; out += 64, a += 64, b += 64) {
     const first = inline.always(combined(keep, v128.load(a), v128.load(b)));
     const second = inline.always(combined(keep, v128.load(a, 16), v128.load(b, 16)));
     const third = inline.always(combined(keep, v128.load(a, 32), v128.load(b, 32)));
     const fourth = inline.always(combined(keep, v128.load(a, 48), v128.load(b, 48)));
-    v128.store(out, first);
-    v128.store(out, second, 16);
-    v128.store(out, third, 32);
-    v128.store(out, fourth, 48);
-    if (counts) count += countLanes(first) + countLanes(second) + (countLanes(third) + countLanes(fourth));
+    if (stores) {
+      v128.store(out, first);
+      v128.store(out, second, 16);
+      v128.store(out, third, 32);
+      v128.store(out, fourth, 48);
+    }
+    if (!counts) continue;
+    count += inline.always(countLanes(inline.always(carries(first, second, ones))));
+    ones = v128.xor(v128.xor(first, second), ones);
+    count += inline.always(countLanes(inline.always(carries(third, fourth, ones))));
+    ones = v128.xor(v128.xor(third, fourth), ones);
   }
-  for (; out < end; out += 4, a += 4, b += 4) {
-    v128.store32_lane(out, inline.always(combined(keep, v128.load32_zero(a), v128.load32_zero(b))), 0);
-    count += popcnt(load<u32>(out)) as u64;
+  count = count * 2 + inline.always(countLanes(ones));
+  for (const end = startA + (words << 2); a < end; out += 4, a += 4, b += 4) {
+    const word = i32x4.extract_lane(inline.always(combined(keep, v128.load32_zero(a), v128.load32_zero(b))), 0);
+    if (stores) store<i32>(out, word);
+    count += popcnt(word) as u64;
   }
   return count as i32;
 }
 
-function combineAny(keep: i32, counts: bool, target: usize, a: usize, b: usize, words: usize): i32 {
-  if (keep === BOTH) return inline.always(combineWith(BOTH, counts, target, a, b, words));
-  if (keep === ONLY_A) return inline.always(combineWith(ONLY_A, counts, target, a, b, words));
-  if (keep & BOTH) return inline.always(combineWith(ONLY_A | ONLY_B | BOTH, counts, target, a, b, words));
-  return inline.always(combineWith(ONLY_A | ONLY_B, counts, target, a, b, words));
+function combineAny(keep: i32, counts: bool, target: usize, dataA: usize, dataB: usize, words: usize): i32 {
+  const out = target << 2;
+  const a = dataA << 2;
+  const b = dataB << 2;
+  if (keep === BOTH) return inline.always(sweep(BOTH, true, counts, out, a, b, words));
+  if (keep === ONLY_A) return inline.always(sweep(ONLY_A, true, counts, out, a, b, words));
+  if (keep & BOTH) return inline.always(sweep(ONLY_A | ONLY_B | BOTH, true, counts, out, a, b, words));
+  return inline.always(sweep(ONLY_A | ONLY_B, true, counts, out, a, b, words));
 }
 
 export function combineDense(keep: i32, target: usize, dataA: usize, dataB: usize, words: usize): void {
@@ -180,7 +194,6 @@ function sumOfBytes(bytes: v128): i32 {
   );
 }
 
-// The byte before a page is the top one of its size, and so is zero.
 export function countRunsOfDense(data: usize, words: usize, enough: i32): i32 {
   const topBits = i8x16.splat(-128);
   const end = (data + words) << 2;
@@ -188,13 +201,18 @@ export function countRunsOfDense(data: usize, words: usize, enough: i32): i32 {
   let runs = 0;
   while (at < end && runs < enough) {
     // A byte starts at most four runs, so this many add up without overflowing it.
-    const stop = min(at + 512, end);
+    const stop = min(at + 448, end);
     let counts = i8x16.splat(0);
-    for (; at + 16 <= stop; at += 16)
-      counts = i8x16.add(counts, inline.always(runStarts(v128.load(at), v128.load(at - 1), topBits)));
+    while (at + 64 <= stop) {
+      if (inline.always(hasNoEdge(at))) at += 64;
+      else {
+        for (const next = at + 64; at < next; at += 16)
+          counts = i8x16.add(counts, inline.always(runStarts(v128.load(at), v128.load(at - 1), topBits)));
+      }
+    }
     for (; at < stop; at += 4)
       counts = i8x16.add(counts, runStarts(v128.load32_zero(at), v128.load32_zero(at - 1), topBits));
-    runs += sumOfBytes(counts);
+    runs += inline.always(sumOfBytes(counts));
   }
   return runs;
 }
@@ -203,15 +221,17 @@ export function denseToRuns(target: usize, data: usize, words: i32): i32 {
   // First the chunks that have an edge are listed, with no branch to mispredict, past where the runs can reach.
   const page = data << 2;
   const chunks = (target << 2) + PAGE_BITS * 2;
+  const wholeChunks = words >> 1;
   let listed = 0;
-  let uniform: i64 = 0;
-  for (let chunk = 0; chunk < words >> 1; chunk++) {
-    const bits = load<i64>(page + (chunk << 3));
-    setUnit(chunks, listed, chunk);
-    listed += i32(bits !== uniform);
-    uniform = (bits << 7) >> 63;
+  for (let first = 0; first < wholeChunks; first += 8) {
+    if (inline.always(hasNoEdge(page + (first << 3)))) continue;
+    for (let chunk = first; chunk < min(first + 8, wholeChunks); chunk++) {
+      const at = page + (chunk << 3);
+      setUnit(chunks, listed, chunk);
+      listed += i32(load<i64>(at) !== -((load<u8>(at - 1) as i64) & 1));
+    }
   }
-  setUnit(chunks, listed, words >> 1);
+  setUnit(chunks, listed, wholeChunks);
 
   let units = 0;
   for (let i = 0; i <= listed; i++) {
@@ -241,9 +261,14 @@ export function listDense(
   let length = 0;
   let wanted = u64.MAX_VALUE << ((from & 63) as u64);
   for (let chunk = from >> 6; chunk <= lastChunk && length < cap; chunk++) {
-    // Sparse pages are mostly zeros, which go by 256 bits at a time.
-    while (bit && chunk + 4 <= lastChunk && isBlank((data << 2) + (chunk << 3))) {
-      chunk += 4;
+    // Sparse pages are mostly zeros, which go by 512 bits at a time.
+    while (
+      !(chunk & 7) &&
+      bit &&
+      chunk + 8 <= lastChunk &&
+      inline.always(isFilledWith((data << 2) + (chunk << 3), i64x2.splat(0)))
+    ) {
+      chunk += 8;
       wanted = u64.MAX_VALUE;
     }
     if (chunk === to >> 6) wanted &= u64.MAX_VALUE >> ((63 - (to & 63)) as u64);

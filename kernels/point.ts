@@ -6,6 +6,7 @@ import {
   COUNT_MASK,
   DENSE,
   IN_SLOT,
+  LOOSE,
   PAGE_BITS,
   PAGE_HEADER_WORDS,
   RUNS,
@@ -99,7 +100,7 @@ function capacityOf(meta: i32, data: i32): i32 {
 function isWasteful(meta: i32, data: i32, size: i32): bool {
   const count = meta & COUNT_MASK;
   if (count === 0 || (count === PAGE_BITS && !(meta & IN_SLOT))) return true;
-  return meta & DENSE ? count * 4 < size : size * 2 + 32 < capacityOf(meta, data);
+  return meta & DENSE ? !(meta & LOOSE) && count * 4 < size : size * 2 + 32 < capacityOf(meta, data);
 }
 
 export function needsRepacking(meta: i32, data: i32): bool {

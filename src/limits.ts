@@ -24,6 +24,10 @@ export const MAX_PATTERN_BYTES = 4 * KIB;
 export const DATABASES = 16;
 /** Each WebAssembly memory takes 2 GiB of pages, and a page has 9 bits to say which it lies in. */
 export const MAX_ARENAS = 512;
+/** Busy pages that are held as plain bits for speed: 16 MiB. More would not stay in the processor's cache. */
+export const MAX_LOOSE_PAGES = 2048;
+/** How often those are packed again. One that is still busy is then loosened anew. */
+export const PACKING_INTERVAL_MS = 10_000;
 
 // Requests
 

@@ -1,9 +1,10 @@
 import type { Heap } from '../heap/heap.js';
-import { OPERAND } from '../heap/scratch.js';
+import { ONES, OPERAND } from '../heap/scratch.js';
 import { ValueBuilder } from './builder.js';
 import { CommonPageWalk } from './common-page-walk.js';
 import { PageCursor } from './cursor.js';
 import { add, bitInPage, type Int, larger, multiply, pageOf } from './int.js';
+import { BORROWED, DENSE, PAGE_BITS } from './layout.js';
 import { countOf, LAST_BIT, XOR } from './page.js';
 import { countCommon, countFromCommon } from './page-pair.js';
 import { stageRun } from './page-stage.js';
@@ -15,6 +16,8 @@ export type BitOperator = SetOperator | 'NOT';
 
 /** Their order is part of the journal's format. */
 export const BIT_OPERATORS: readonly BitOperator[] = ['AND', 'OR', 'XOR', 'NOT', 'DIFF', 'DIFF1', 'ANDOR', 'ONE'];
+
+const WHOLE_PAGE = BORROWED | DENSE | PAGE_BITS;
 
 /** The result of BITOP as a new sparse value, as long as the longest operand. */
 export function combine(heap: Heap, operator: BitOperator, values: readonly number[]): number {
@@ -43,10 +46,12 @@ function addComplement(heap: Heap, builder: ValueBuilder, value: number, lengthB
   const lastPage = pageOf(last);
   const cursor = new PageCursor(heap.home, value);
   for (let page = 0; page <= lastPage; page++) {
-    const ones = stageRun(heap.home, 0, page === lastPage ? bitInPage(last) : LAST_BIT);
-    if (cursor.page !== page) builder.add(page, ones, OPERAND);
+    const lastBit = page === lastPage ? bitInPage(last) : LAST_BIT;
+    const { meta, data } = cursor;
+    if (cursor.page !== page) builder.add(page, stageRun(heap.home, 0, lastBit), OPERAND);
     else {
-      builder.addCombined(page, XOR, cursor.meta, cursor.data, ones, OPERAND);
+      if (meta & DENSE && lastBit === LAST_BIT) builder.addCombined(page, XOR, meta, data, WHOLE_PAGE, ONES);
+      else builder.addCombined(page, XOR, meta, data, stageRun(heap.home, 0, lastBit), OPERAND);
       cursor.next();
     }
   }

@@ -2,15 +2,25 @@ import type { Heap } from '../heap/heap.js';
 import { CANVAS, LEAF } from '../heap/scratch.js';
 import { MAX_SLOTS, newNode, releaseNode, releaseSlot, slotAt } from './directory.js';
 import type { Int } from './int.js';
-import { ARENA_SHIFT, BORROWED, DENSE, IN_SLOT, SLOT_DATA, SLOT_META, SLOT_WORDS, VALUE_ROOT } from './layout.js';
+import {
+  ARENA_SHIFT,
+  BORROWED,
+  DENSE,
+  IN_SLOT,
+  LOOSE,
+  SLOT_DATA,
+  SLOT_META,
+  SLOT_WORDS,
+  VALUE_ROOT,
+} from './layout.js';
+import { isLopsided, isSlowToPack } from './loose-pages.js';
 import { arenaOf, countOf, retainPage, sizeOf, visit } from './page.js';
-import { combinePages, resultData } from './page-pair.js';
-import { newBlock, storePage } from './page-store.js';
+import { combineDensePages, combinePages, resultData } from './page-pair.js';
+import { newBlock, storeLoose, storePage } from './page-store.js';
 import { addToCount, newValue, releaseValue } from './value.js';
 
 /** Takes pages in ascending order and packs them into a tree with no room to spare. */
 export class ValueBuilder {
-  private readonly heap: Heap;
   private count = 0;
   /** Slots waiting in the LEAF scratch area. */
   private pending = 0;
@@ -18,14 +28,15 @@ export class ValueBuilder {
   private readonly nodes: number[] = [];
   private adopted = 0;
 
-  private constructor(heap: Heap) {
-    this.heap = heap;
-  }
+  private constructor(
+    private readonly heap: Heap,
+    private readonly value: number,
+  ) {}
 
   /** Returns a new sparse value with the pages that `fill` adds. If anything throws, nothing stays allocated. */
   static build(heap: Heap, lengthBytes: Int, fill: (builder: ValueBuilder) => void): number {
     const value = newValue(heap, lengthBytes);
-    const builder = new ValueBuilder(heap);
+    const builder = new ValueBuilder(heap, value);
     try {
       fill(builder);
       const root = builder.finish();
@@ -39,18 +50,19 @@ export class ValueBuilder {
     }
   }
 
-  /** Shares the page if another value holds it, and copies it if it is borrowed. An empty one is left out. */
+  /** Shares the page if another value holds it, and copies it if it is borrowed or loose. An empty one is left out. */
   add(page: number, meta: number, data: number): void {
     if (countOf(meta) === 0) return;
     const { heap } = this;
     const slot = this.nextSlot(page);
-    if (meta & BORROWED) storePage(heap, slot, meta, data);
-    else {
+    if (!(meta & (BORROWED | LOOSE))) {
       const { i32 } = heap.home;
       i32[slot + SLOT_META] = meta;
       i32[slot + SLOT_DATA] = meta & IN_SLOT ? i32[data] : data;
       if (!(meta & IN_SLOT)) retainPage(heap, meta, data);
-    }
+    } else if (isSlowToPack(heap, meta, data) && this.listAsLoose(page)) {
+      storeLoose(heap, slot, meta, data, sizeOf(arenaOf(heap, meta), meta, data));
+    } else storePage(heap, slot, meta, data);
     this.count += countOf(meta);
   }
 
@@ -69,17 +81,25 @@ export class ValueBuilder {
     const data = newBlock(heap, words * 4, words);
     const target = heap.arenas[heap.pageArena];
     const b = visit(heap, arena, metaB, dataB);
-    const count = arena.kernels.combineAndCountDense(keep, target === arena ? data : CANVAS, dataA, b, words);
+    const count = combineDensePages(arena, keep, target === arena ? data : CANVAS, metaA, dataA, metaB, b, words);
     if (target !== arena) target.copyWords(data, arena, CANVAS, words);
     const meta = (heap.pageArena << ARENA_SHIFT) | DENSE | count;
-    heap.home.i32[slot + SLOT_META] = meta;
-    heap.home.i32[slot + SLOT_DATA] = data;
+    const { i32 } = heap.home;
+    i32[slot + SLOT_META] = meta;
+    i32[slot + SLOT_DATA] = data;
     this.count += count;
-    if (count > 0) storePage(heap, slot, meta, data);
-    else {
+    if (count === 0) {
       releaseSlot(heap, slot);
       this.pending--;
-    }
+    } else if (isLopsided(count, words) && this.listAsLoose(page)) i32[slot + SLOT_META] = meta | LOOSE;
+    else storePage(heap, slot, meta, data);
+  }
+
+  /** False if there is no room for another loose page. */
+  private listAsLoose(page: number): boolean {
+    if (!this.heap.mayLoosen) return false;
+    this.heap.loose.add(this.value, page);
+    return true;
   }
 
   /** An empty slot. */

@@ -1,12 +1,12 @@
 import type { Heap } from '../heap/heap.js';
-import { FOLD, OPERAND } from '../heap/scratch.js';
+import { FOLD, OPERAND, PAGE_WORDS } from '../heap/scratch.js';
 import { writeBits } from './access.js';
 import { PageCursor } from './cursor.js';
 import { bitInPage, pageOf } from './int.js';
 import { BORROWED, DENSE, PAGE_BITS, SLOT_META } from './layout.js';
 import type { OffsetList } from './offset-list.js';
 import { groupedByPage } from './offset-sort.js';
-import { AND_NOT, countOf, dataInSlot, LAST_BIT, OR, PAGE_WORDS } from './page.js';
+import { AND_NOT, countOf, dataInSlot, LAST_BIT, OR } from './page.js';
 import { canvasAsPage } from './page-paint.js';
 import { combinePages, resultData } from './page-pair.js';
 import { stageRun } from './page-stage.js';

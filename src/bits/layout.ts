@@ -24,7 +24,9 @@ export const DENSE = 2 << 17;
 export const IN_SLOT = 1 << 19;
 /** The content lies in a scratch area or beside a key, so keeping it takes a copy. */
 export const BORROWED = 1 << 20;
-export const ARENA_SHIFT = 21;
+/** A dense page that may have a smaller kind; see loose-pages.ts. */
+export const LOOSE = 1 << 21;
+export const ARENA_SHIFT = 22;
 export const PAGE_BITS = 65536;
 export const PAGE_HEADER_WORDS = 2;
 

@@ -55,6 +55,22 @@ export function combinePages(heap: Heap, keep: number, metaA: number, a: number,
   return scratchBeside(metaA) | combineIn(arena, keep, metaA, a, metaB, visit(heap, arena, metaB, dataB));
 }
 
+/** Applies a binary operator to `words` of two dense pages. Returns the count of the result. */
+export function combineDensePages(
+  { kernels }: Arena,
+  keep: number,
+  target: number,
+  metaA: number,
+  a: number,
+  metaB: number,
+  b: number,
+  words: number,
+): number {
+  if (countOf(metaB) < PAGE_BITS) return kernels.combineAndCountDense(keep, target, a, b, words);
+  kernels.combineDense(keep, target, a, b, words);
+  return countFromCommon(keep, countOf(metaA), PAGE_BITS, countOf(metaA));
+}
+
 function combineIn(arena: Arena, keep: number, metaA: number, a: number, metaB: number, b: number): number {
   const { kernels } = arena;
   const kindA = kindOf(metaA);

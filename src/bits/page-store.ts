@@ -1,19 +1,8 @@
 import type { Arena } from '../heap/arena.js';
 import type { Heap } from '../heap/heap.js';
-import { CONVERTED } from '../heap/scratch.js';
-import { ARENA_SHIFT, ARRAY, DENSE, IN_SLOT, PAGE_HEADER_WORDS, RUNS, SLOT_DATA, SLOT_META } from './layout.js';
-import {
-  arenaOf,
-  countOf,
-  dataInSlot,
-  hasBlock,
-  kindOf,
-  LAST_BIT,
-  PAGE_WORDS,
-  reachWords,
-  releasePage,
-  sizeOf,
-} from './page.js';
+import { CONVERTED, PAGE_WORDS } from '../heap/scratch.js';
+import { ARENA_SHIFT, ARRAY, DENSE, IN_SLOT, LOOSE, PAGE_HEADER_WORDS, RUNS, SLOT_DATA, SLOT_META } from './layout.js';
+import { arenaOf, countOf, dataInSlot, hasBlock, kindOf, LAST_BIT, reachWords, releasePage, sizeOf } from './page.js';
 import { loadCanvas } from './page-paint.js';
 import { listPage } from './page-read.js';
 
@@ -30,54 +19,80 @@ const withHeadroom = (size: number): number => size + ((size / 5) | 0);
 export function contentAs(arena: Arena, kind: number, meta: number, data: number, words: number): number {
   if (kind === kindOf(meta) && (kind !== DENSE || sizeOf(arena, meta, data) >= words)) return data;
   const { kernels } = arena;
+  const count = countOf(meta);
   if (kind === DENSE) loadCanvas(arena, CONVERTED, words, meta, data);
   else if (kind === ARRAY) {
-    kernels.narrowOffsets(
-      CONVERTED,
-      CONVERTED,
-      listPage(arena, CONVERTED, meta, data, 1, 0, LAST_BIT, countOf(meta), 0),
-    );
-  } else if (meta & DENSE) kernels.denseToRuns(CONVERTED, data, words);
-  else kernels.arrayToRuns(CONVERTED, data, countOf(meta));
+    kernels.narrowOffsets(CONVERTED, CONVERTED, listPage(arena, CONVERTED, meta, data, 1, 0, LAST_BIT, count, 0));
+  } else {
+    arena.i32[CONVERTED - 1] =
+      meta & DENSE ? kernels.denseToRuns(CONVERTED, data, words) : kernels.arrayToRuns(CONVERTED, data, count);
+  }
   return CONVERTED;
 }
 
+/** How many words of a dense page would hold all the set bits, and no more. */
+function usedWords(arena: Arena, meta: number, data: number): number {
+  return meta & DENSE ? arena.kernels.trimDense(data, sizeOf(arena, meta, data)) : reachWords(arena, meta, data);
+}
+
+/** The one place where a page's kind is chosen: its cheapest, with room for `growth` more set bits or runs. */
+function cheapestKind(arena: Arena, meta: number, data: number, growth: number, denseWords: number): number {
+  const { kernels } = arena;
+  const count = countOf(meta);
+  const size = sizeOf(arena, meta, data);
+  const affordableUnits = Math.max(Math.ceil((denseWords * 2) / DENSE_PREFERENCE), 3);
+  let runs = count;
+  if (meta & RUNS) runs = size >> 1;
+  else if (count > 2 && meta & DENSE)
+    runs = kernels.countRunsOfDense(data, size, (Math.min(count, affordableUnits) >> 1) + 1);
+  else if (count > 2) runs = kernels.countRunsOfArray(data, count);
+  const arrayUnits = count + growth;
+  const runUnits = 2 * (runs + growth);
+  if (Math.min(arrayUnits, runUnits) >= affordableUnits) return DENSE;
+  return runUnits < arrayUnits ? RUNS : ARRAY;
+}
+
+/** A loose page as it would be stored. It may lie in a scratch area. */
+export function packedForm(arena: Arena, meta: number, data: number): { meta: number; data: number } {
+  const words = usedWords(arena, meta, data);
+  const kind = cheapestKind(arena, meta, data, 0, words);
+  return { meta: kind | countOf(meta), data: contentAs(arena, kind, meta, data, words) };
+}
+
 /**
- * The one place where a page's kind is chosen. Puts a copy of the page in `slot`, in its cheapest kind, and drops
- * what was there, which may be the source. The copy has room for `growth` more set bits or runs at or below `lastBit`.
+ * Puts a copy of the page in `slot`, in its cheapest kind, and drops what was there, which may be the source.
+ * The copy has room for `growth` more set bits or runs at or below `lastBit`.
  */
 export function storePage(heap: Heap, slot: number, meta: number, data: number, growth = 0, lastBit = 0): void {
   const source = arenaOf(heap, meta);
-  const { kernels } = source;
   const count = countOf(meta);
-  const arrayUnits = count + growth;
-  const size = sizeOf(source, meta, data);
-  const usedWords = meta & DENSE ? kernels.trimDense(data, size) : reachWords(source, meta, data);
-  const denseWords = Math.max(usedWords, (lastBit >> 5) + 1);
-
-  let runs = count;
-  if (meta & RUNS) runs = size >> 1;
-  else if (meta & DENSE) runs = kernels.countRunsOfDense(data, usedWords, Math.min(count >> 1, denseWords) + 1);
-  else if (count > 2) runs = kernels.countRunsOfArray(data, count);
-  const runUnits = 2 * (runs + growth);
-
-  const units = Math.min(arrayUnits, runUnits);
-  if (units > 2 && denseWords * 2 <= units * DENSE_PREFERENCE) {
+  const used = usedWords(source, meta, data);
+  const denseWords = Math.max(used, (lastBit >> 5) + 1);
+  const kind = cheapestKind(source, meta, data, growth, denseWords);
+  if (kind === DENSE) {
+    const { i32 } = heap.home;
     const words = growth > 0 ? Math.min(withHeadroom(denseWords + 3), PAGE_WORDS) : denseWords;
-    const isStoredSo =
-      growth === 0 && meta & DENSE && words === size && data === heap.home.i32[slot + SLOT_DATA] && hasBlock(meta);
-    if (isStoredSo) return;
-    place(heap, slot, DENSE | count, source, contentAs(source, DENSE, meta, data, words), words * 4, words, words);
+    const isInSlot = meta === i32[slot + SLOT_META] && data === i32[slot + SLOT_DATA];
+    if (isInSlot && growth === 0 && meta & DENSE && words === sizeOf(source, meta, data))
+      i32[slot + SLOT_META] &= ~LOOSE;
+    else place(heap, slot, DENSE | count, source, contentAs(source, DENSE, meta, data, words), words * 4, words, words);
     return;
   }
-  const kind = runUnits < arrayUnits ? RUNS : ARRAY;
-  const used = kind === RUNS ? 2 * runs : count;
-  const content = contentAs(source, kind, meta, data, usedWords);
+  const content = contentAs(source, kind, meta, data, used);
+  const size = sizeOf(source, kind === kindOf(meta) ? meta : kind | count, content);
+  const units = size + (kind === RUNS ? 2 * growth : growth);
   if (units <= 2) replace(heap, slot, kind | IN_SLOT | count, source.i32[content]);
   else {
     const room = growth > 0 ? withHeadroom(units + 3) : units;
-    place(heap, slot, kind | count, source, content, used, (used + 1) >> 1, (room + 1) >> 1);
+    place(heap, slot, kind | count, source, content, size, (size + 1) >> 1, (room + 1) >> 1);
   }
+}
+
+/** As `storePage`, but the copy is a loose page of `words` words, which must reach the last set bit. */
+export function storeLoose(heap: Heap, slot: number, meta: number, data: number, words: number): void {
+  const source = arenaOf(heap, meta);
+  const content = contentAs(source, DENSE, meta, data, words);
+  place(heap, slot, LOOSE | DENSE | countOf(meta), source, content, words * 4, words, words);
 }
 
 /** Stores a page afresh if it is full, or takes about twice the room that it needs. An empty one is left to be dropped. */

@@ -1,8 +1,8 @@
 import type { Heap } from '../heap/heap.js';
-import { ADDRESSES, CANVAS, FOLD, FOLD_REPEATS, STENCIL } from '../heap/scratch.js';
+import { ADDRESSES, CANVAS, FOLD, FOLD_REPEATS, PAGE_WORDS, STENCIL } from '../heap/scratch.js';
 import { END, PageCursor } from './cursor.js';
 import { DENSE } from './layout.js';
-import { AND, AND_NOT, arenaOf, OR, PAGE_WORDS, reachWords, scratchBeside, sizeOf, visit, XOR } from './page.js';
+import { AND, AND_NOT, arenaOf, OR, reachWords, scratchBeside, sizeOf, visit, XOR } from './page.js';
 import { canvasAsPage, loadCanvas, paint } from './page-paint.js';
 
 /** The operators of BITOP that take any number of operands. */

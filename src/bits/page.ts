@@ -19,7 +19,7 @@ import {
 /*
  * A page holds 65,536 bits in one of three kinds, and is passed around as two numbers, `meta` and `data`.
  *
- *   meta:   | arena | BORROWED | IN_SLOT | kind (2 bits) | count of set bits (17 bits) |
+ *   meta:   | arena | LOOSE | BORROWED | IN_SLOT | kind (2 bits) | count of set bits (17 bits) |
  *   block:  | references | size | content ...      `data` is the word address of the content.
  *
  * ARRAY content is the set bits, and RUNS content the first and last bit of each run, as ascending 16-bit units.
@@ -27,7 +27,6 @@ import {
  * A `meta` of 0 is an empty page.
  */
 export const PAGE_BYTES = 8192;
-export const PAGE_WORDS = 2048;
 export const LAST_BIT = 65535;
 
 // The truth tables of the binary operators.

@@ -1,10 +1,10 @@
 import { FarbitError } from '../errors.js';
 import type { Heap } from '../heap/heap.js';
-import { OPERAND } from '../heap/scratch.js';
+import { OPERAND, PAGE_WORDS } from '../heap/scratch.js';
 import { ValueBuilder } from './builder.js';
 import { bytesThrough } from './int.js';
 import { ARRAY, DENSE, PAGE_BITS } from './layout.js';
-import { countOf, LAST_BIT, PAGE_BYTES, PAGE_WORDS } from './page.js';
+import { countOf, LAST_BIT, PAGE_BYTES } from './page.js';
 import { checkStagedRuns, stageContent } from './page-stage.js';
 import { lastSetBit } from './ranges.js';
 import {

@@ -1,11 +1,12 @@
 import { FarbitError } from '../errors.js';
 import type { Heap } from '../heap/heap.js';
-import { CONVERTED } from '../heap/scratch.js';
+import { CONVERTED, PAGE_WORDS } from '../heap/scratch.js';
 import { MAX_STRING_BYTES } from '../limits.js';
 import { copyBytes } from './copy-bytes.js';
 import { END, lastPageCursor, PageCursor } from './cursor.js';
 import { ARRAY, DENSE, RUNS } from './layout.js';
-import { arenaOf, contentBytes, countOf, PAGE_BYTES, PAGE_WORDS } from './page.js';
+import { packValue } from './packing.js';
+import { arenaOf, contentBytes, countOf, PAGE_BYTES } from './page.js';
 import { contentAs } from './page-store.js';
 import {
   COOKIE_WITH_RUNS,
@@ -27,6 +28,7 @@ interface Bucket {
 const bucketOf = (cursor: PageCursor): number => Math.floor(cursor.page / BUCKET_PAGES);
 
 export function writeRoaring(heap: Heap, value: number, width: RoaringWidth): Buffer {
+  packValue(heap, value);
   const lastPage = lastPageCursor(heap.home, value).page;
   if (width === 32 && lastPage !== END && lastPage >= BUCKET_PAGES) {
     throw new FarbitError('OUT_OF_RANGE', 'the key has bits above 2^32 - 1; export it as 64-bit');

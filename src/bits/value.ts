@@ -4,6 +4,7 @@ import type { Heap } from '../heap/heap.js';
 import { insertSlot, nodeBytes, ownSlot, releaseNode, removeSlot } from './directory.js';
 import { highHalf, type Int, joinHalves, lowHalf } from './int.js';
 import { BORROWED, DENSE, SLOT_META, VALUE_COUNT, VALUE_LENGTH, VALUE_ROOT } from './layout.js';
+import { packValue } from './packing.js';
 import { countOf } from './page.js';
 import { storePage } from './page-store.js';
 
@@ -60,6 +61,7 @@ export function retainValue(home: Arena, value: number): number {
 export function releaseValue(heap: Heap, value: number): void {
   const { i32 } = heap.home;
   if (++i32[value] < 0) return;
+  heap.loose.forget(value);
   if (i32[value + VALUE_ROOT] !== 0) releaseNode(heap, i32[value + VALUE_ROOT]);
   heap.free(value);
 }
@@ -69,6 +71,7 @@ export const isShared = (home: Arena, value: number): boolean => home.i32[value]
 /** A sparse value that may be written to, and shares its pages with the inline or sparse original until then. */
 export function editableCopy(heap: Heap, value: number): number {
   const { home } = heap;
+  packValue(heap, value);
   const copy = newValue(heap, lengthOf(home, value));
   const count = totalCount(home, value);
   if (count === 0) return copy;

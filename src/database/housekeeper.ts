@@ -1,10 +1,13 @@
+import { drainLoosePages } from '../bits/packing.js';
 import type { Engine } from '../commands/engine.js';
+import { PACKING_INTERVAL_MS } from '../limits.js';
 
 const TICK_MILLISECONDS = 100;
-/** About a millisecond's work. */
+// About a millisecond's work each.
 const EXPIRIES_PER_SLICE = 2000;
+const PACKED_PAGES_PER_SLICE = 128;
 
-/** Expires keys and lets the journal sync and compact, in short slices. Its timer keeps no process alive. */
+/** Expires keys, packs loose pages and lets the journal sync and compact, in short slices. Its timer keeps no process alive. */
 export class Housekeeper {
   /** Is called after each slice. */
   afterSlice: () => void = () => {};
@@ -12,6 +15,7 @@ export class Housekeeper {
   mustGiveWay: () => boolean = () => false;
   private readonly engine: Engine;
   private readonly timer: NodeJS.Timeout;
+  private ticks = 0;
   private isSliceDue = false;
   private isStopped = false;
 
@@ -22,7 +26,9 @@ export class Housekeeper {
   }
 
   tick(): void {
-    this.engine.journal?.tick();
+    const { journal, store } = this.engine;
+    journal?.tick();
+    if (++this.ticks % (PACKING_INTERVAL_MS / TICK_MILLISECONDS) === 0) store.heap.loose.isDraining = true;
     this.wake();
   }
 
@@ -45,7 +51,8 @@ export class Housekeeper {
     this.isSliceDue = false;
     store.tick();
     const hasMoreExpiries = store.expireDue(EXPIRIES_PER_SLICE);
-    if (journal?.work() || hasMoreExpiries) this.wake();
+    if (store.heap.loose.isDraining) drainLoosePages(store.heap, PACKED_PAGES_PER_SLICE);
+    if (journal?.work() || hasMoreExpiries || store.heap.loose.isDraining) this.wake();
     this.afterSlice();
   }
 }

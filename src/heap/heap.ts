@@ -1,12 +1,16 @@
 import { FarbitError } from '../errors.js';
-import { GIB, MAX_ARENAS } from '../limits.js';
+import { GIB, MAX_ARENAS, MAX_LOOSE_PAGES } from '../limits.js';
 import { Allocator } from './allocator.js';
 import { Arena } from './arena.js';
 import type { Kernels } from './kernels.js';
+import { LooseLedger } from './loose-ledger.js';
 
 export function overMemoryLimit(): FarbitError {
   return new FarbitError('OUT_OF_MEMORY', "command not allowed when used memory > 'maxmemory'.");
 }
+
+export const isOutOfMemory = (error: unknown): boolean =>
+  error instanceof FarbitError && error.code === 'OUT_OF_MEMORY';
 
 function allocationFailed(cause?: unknown): FarbitError {
   return new FarbitError('OUT_OF_MEMORY', 'no more memory could be allocated, so nothing was changed', { cause });
@@ -25,6 +29,9 @@ export class Heap {
   readonly allocators: Allocator[] = [];
   /** The arena that `allocatePage` last used. */
   pageArena = 0;
+  readonly loose = new LooseLedger();
+  /** The memory limit, which the store enforces. */
+  limitBytes = Number.POSITIVE_INFINITY;
   /** While finite, an allocation that would take `usedBytes` past it throws. */
   ceilingBytes = Number.POSITIVE_INFINITY;
   private readonly homeAllocator: Allocator;
@@ -45,6 +52,12 @@ export class Heap {
     let words = this.homeAllocator.usedWords;
     for (let i = 1; i < this.allocators.length; i++) words += this.allocators[i].usedWords;
     return words * 4;
+  }
+
+  /** True if one more page may be loose. */
+  get mayLoosen(): boolean {
+    const { loose } = this;
+    return loose.count < MAX_LOOSE_PAGES && !loose.isDraining && this.usedBytes * 2 < this.limitBytes;
   }
 
   /** Allocates in the home arena. */

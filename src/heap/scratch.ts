@@ -1,9 +1,9 @@
 /**
- * Fixed work areas at the start of every arena, as word addresses. Nothing stays in them between two operations.
- * Each has spare words before it for a page's size, and after it for kernels that overshoot.
+ * Fixed work areas at the start of every arena, as word addresses. Only FILTER_TABLE and ONES keep their content
+ * between two operations. Each has spare words before it for a page's size, and after it for kernels that overshoot.
  */
 const MARGIN_WORDS = 80;
-const PAGE_WORDS = 2048;
+export const PAGE_WORDS = 2048;
 
 let next = 0;
 function area(words: number): number {
@@ -24,8 +24,10 @@ export const STENCIL = area(PAGE_WORDS);
 export const LEAF = area(PAGE_WORDS);
 /** Addresses of pages or slots for a kernel to work through. */
 export const ADDRESSES = area(PAGE_WORDS);
-/** The table of `filterByTable`, which alone is kept between operations. */
+/** The table of `filterByTable`. */
 export const FILTER_TABLE = area(8 * PAGE_WORDS);
+/** A dense page with every bit set. */
+export const ONES = area(PAGE_WORDS);
 /** An array or run result. */
 export const RESULT = area(32 * PAGE_WORDS);
 /** An operand made from a command's arguments or a file. */

@@ -2,8 +2,10 @@ import { BIT_OPERATORS, type BitOperator } from '../bits/algebra.js';
 import { END, PageCursor } from '../bits/cursor.js';
 import type { FieldType } from '../bits/field.js';
 import { add, type Int } from '../bits/int.js';
+import { LOOSE } from '../bits/layout.js';
 import type { OffsetList } from '../bits/offset-list.js';
 import { arenaOf, contentBytes, kindOf } from '../bits/page.js';
+import { packedForm } from '../bits/page-store.js';
 import type { Range } from '../bits/ranges.js';
 import { isInline, lengthOf, MAX_INLINE_BYTES } from '../bits/value.js';
 import type { Heap } from '../heap/heap.js';
@@ -140,12 +142,13 @@ export class ChangeEncoder implements ChangeListener {
     return new PageCursor(home, value);
   }
 
-  page({ page, meta, data }: PageCursor): void {
-    const arena = arenaOf(this.heap, meta);
+  page(cursor: PageCursor): void {
+    const arena = arenaOf(this.heap, cursor.meta);
+    const { meta, data } = cursor.meta & LOOSE ? packedForm(arena, cursor.meta, cursor.data) : cursor;
     const bytes = contentBytes(arena, meta, data);
     this.record
       .begin(Change.PAGE, FIXED_BYTES + bytes)
-      .integer(page)
+      .integer(cursor.page)
       .byte(PAGE_KINDS.indexOf(kindOf(meta)))
       .blob(arena.u8, data * 4, bytes);
   }

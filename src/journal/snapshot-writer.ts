@@ -1,4 +1,4 @@
-import { END, type PageCursor } from '../bits/cursor.js';
+import { END, PageCursor } from '../bits/cursor.js';
 import type { Int } from '../bits/int.js';
 import { releaseValue } from '../bits/value.js';
 import type { Snapshot, SnapshotSink } from '../keyspace/snapshot.js';
@@ -41,6 +41,8 @@ export class SnapshotWriter implements SnapshotSink {
   writeFor(milliseconds: number): void {
     const { record } = this.encoder;
     const deadline = performance.now() + milliseconds;
+    // Since the last slice, the page may have been packed or loosened.
+    this.cursor &&= new PageCursor(this.store.heap.home, this.value, this.cursor.page);
     for (let steps = 1; !this.isComplete; steps++) {
       const hasMore = this.step();
       if (!hasMore) record.begin(Change.END, 0);

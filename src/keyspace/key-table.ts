@@ -1,4 +1,5 @@
 import { add, type Int, subtract } from '../bits/int.js';
+import { packValue } from '../bits/packing.js';
 import { isInline, lengthOf, releaseValue, setSparseLength, valueBytes } from '../bits/value.js';
 import { blockBytes, capacityWords } from '../heap/allocator.js';
 import type { Heap } from '../heap/heap.js';
@@ -124,10 +125,11 @@ export class KeyTable {
     this.restamp(key, 0);
   }
 
-  /** The entry, its value, and its shares of the buckets and the expiry queue. */
+  /** The entry, its value, and its shares of the buckets and the expiry queue. Packs the value first. */
   bytesOf(entry: number): number {
     const { home } = this.heap;
     const value = valueIn(home.i32, entry);
+    packValue(this.heap, value);
     const shares = BUCKET_BYTES + (queuePlace(home.i32, entry) < 0 ? 0 : QUEUE_ITEM_BYTES);
     return blockBytes(home, entry) + shares + (isInline(home, value) ? 0 : valueBytes(this.heap, value, false));
   }

@@ -1,6 +1,7 @@
 import { readBytes, valueFromBytes } from '../bits/bytes.js';
 import { copyBytes } from '../bits/copy-bytes.js';
 import type { Int } from '../bits/int.js';
+import { samplePage } from '../bits/loose-pages.js';
 import {
   editableCopy,
   isInline,
@@ -56,6 +57,11 @@ export class Keyspace {
   /** The key's value, to read until the next change, or 0. */
   read(key: Key): number {
     return key.stamp === this.table.stamp && key.value !== 0 ? key.value : this.lookUp(key);
+  }
+
+  /** To be called before the key's page at this offset is read or written. A busy page is loosened. */
+  noteUse(key: Key, offset: Int): void {
+    if (--this.heap.loose.usesUntilSample === 0) samplePage(this.heap, this.read(key), offset);
   }
 
   hasExpired(entry: number): boolean {

@@ -1,4 +1,5 @@
-import { Heap, overMemoryLimit } from '../heap/heap.js';
+import { drainLoosePages } from '../bits/packing.js';
+import { Heap, isOutOfMemory, overMemoryLimit } from '../heap/heap.js';
 import { DATABASES, KIB, MIB } from '../limits.js';
 import type { Key } from './key.js';
 import { Keyspace } from './keyspace.js';
@@ -18,7 +19,6 @@ export class Store {
   readonly heap: Heap;
   readonly spaces: readonly Keyspace[];
   listener: ChangeListener | null = null;
-  maxMemoryBytes = Number.POSITIVE_INFINITY;
   snapshot: Snapshot | null = null;
   undo: UndoLog | null = null;
   /** True while there is a snapshot or an undo log. */
@@ -34,6 +34,14 @@ export class Store {
   constructor(heap = new Heap()) {
     this.heap = heap;
     this.spaces = Array.from({ length: DATABASES }, (_, index) => new Keyspace(this, index));
+  }
+
+  get maxMemoryBytes(): number {
+    return this.heap.limitBytes;
+  }
+
+  set maxMemoryBytes(bytes: number) {
+    this.heap.limitBytes = bytes;
   }
 
   get keyCount(): number {
@@ -74,24 +82,20 @@ export class Store {
 
   /** Runs a write, and undoes it if it throws or if it grows the data past the memory limit. */
   guard<Args extends unknown[], Result>(operation: (...args: Args) => Result, ...args: Args): Result {
-    const { heap, listener } = this;
-    const undo = new UndoLog(heap);
-    const allowedBytes = Math.max(this.maxMemoryBytes, heap.usedBytes);
-    heap.ceilingBytes = allowedBytes + GUARD_SLACK_BYTES;
-    listener?.mark();
-    this.observe(this.snapshot, undo);
+    const { heap } = this;
+    if (this.maxMemoryBytes === Number.POSITIVE_INFINITY) return this.attempt(operation, args);
     try {
-      const result = operation(...args);
-      if (heap.usedBytes > allowedBytes && heap.usedBytes - undo.heldBytes() > allowedBytes) throw overMemoryLimit();
-      return result;
+      if (heap.loose.count > 0 || heap.mayLoosen) return this.attempt(operation, args);
     } catch (error) {
-      this.endGuard();
-      undo.restore();
-      listener?.rewind();
-      throw error;
+      if (!isOutOfMemory(error)) throw error;
+    }
+    // Loose pages are never the reason for a refusal.
+    drainLoosePages(heap, Number.POSITIVE_INFINITY);
+    heap.loose.isDraining = true;
+    try {
+      return this.attempt(operation, args);
     } finally {
-      this.endGuard();
-      undo.release();
+      heap.loose.isDraining = false;
     }
   }
 
@@ -120,6 +124,28 @@ export class Store {
       }
     }
     return left === 0;
+  }
+
+  private attempt<Args extends unknown[], Result>(operation: (...args: Args) => Result, args: Args): Result {
+    const { heap, listener } = this;
+    const undo = new UndoLog(heap);
+    const allowedBytes = Math.max(this.maxMemoryBytes, heap.usedBytes);
+    heap.ceilingBytes = allowedBytes + GUARD_SLACK_BYTES;
+    listener?.mark();
+    this.observe(this.snapshot, undo);
+    try {
+      const result = operation(...args);
+      if (heap.usedBytes > allowedBytes && heap.usedBytes - undo.heldBytes() > allowedBytes) throw overMemoryLimit();
+      return result;
+    } catch (error) {
+      this.endGuard();
+      undo.restore();
+      listener?.rewind();
+      throw error;
+    } finally {
+      this.endGuard();
+      undo.release();
+    }
   }
 
   private endGuard(): void {

@@ -1,5 +1,6 @@
 import { isDeepStrictEqual } from 'node:util';
 import { describe, expect, it } from 'vitest';
+import { drainLoosePages } from '../../src/bits/packing.js';
 import { Heap } from '../../src/heap/heap.js';
 import { SCRATCH_END } from '../../src/heap/scratch.js';
 import { Store } from '../../src/keyspace/store.js';
@@ -28,6 +29,7 @@ describe('against a flat buffer', () => {
       compare(call, model, command);
       compare(call, model, ['GET', command[0] === 'BITOP' ? command[2] : command[1]]);
       if (step % 25 === 0) checkInvariants(store);
+      if (step % 40 === 0) drainLoosePages(store.heap, 1 + random.below(8));
     }
     for (const key of MODEL_KEYS) compare(call, model, ['GET', key]);
     call('DEL', ...MODEL_KEYS);

@@ -7,6 +7,7 @@ import {
   BORROWED,
   DENSE,
   IN_SLOT,
+  LOOSE,
   NODE_LEVEL,
   NODE_SIZE,
   RUNS,
@@ -17,10 +18,11 @@ import {
 import * as page from '../../src/bits/page.js';
 import { isInline, lengthOf, MAX_INLINE_BYTES, totalCount } from '../../src/bits/value.js';
 import { blockBytes, capacityWords } from '../../src/heap/allocator.js';
-import { SCRATCH_END } from '../../src/heap/scratch.js';
+import { PAGE_WORDS, SCRATCH_END } from '../../src/heap/scratch.js';
 import { ENTRY_NAME, nameLength, queuePlace, valueIn } from '../../src/keyspace/entry.js';
 import { Key } from '../../src/keyspace/key.js';
 import type { Store } from '../../src/keyspace/store.js';
+import { MAX_LOOSE_PAGES } from '../../src/limits.js';
 
 export function checkInvariants(store: Store): void {
   const { heap } = store;
@@ -45,7 +47,7 @@ export function checkInvariants(store: Store): void {
     let count = 0;
     let last = -2;
     if (meta & DENSE) {
-      assert(size <= page.PAGE_WORDS);
+      assert(size <= PAGE_WORDS);
       for (let at = 0; at < bytes; at++) {
         const byte = arena.u8[data * 4 + at];
         for (let rest = byte; rest !== 0; rest &= rest - 1) count++;
@@ -68,7 +70,7 @@ export function checkInvariants(store: Store): void {
   function checkNode(
     node: number,
     isNew: boolean,
-    totals: { count: number; page: number; bit: number },
+    totals: { count: number; page: number; bit: number; loose: number[] },
     low: number,
   ): void {
     if (isNew) reach(0, node, i32[node]);
@@ -90,6 +92,10 @@ export function checkInvariants(store: Store): void {
       const data = page.dataInSlot(i32, slot);
       totals.bit = checkPage(meta, data);
       totals.page = number;
+      if (meta & LOOSE) {
+        assert(meta & DENSE && page.arenaOf(heap, meta).i32[data - 2] === 1, 'a loose page is shared');
+        assert(totals.loose.includes(number), 'a loose page is not listed under a value that reaches it');
+      }
       totals.count += page.countOf(meta);
       if (isFirstVisit && page.hasBlock(meta))
         reach(meta >>> ARENA_SHIFT, data - 2, page.arenaOf(heap, meta).i32[data - 2]);
@@ -106,7 +112,7 @@ export function checkInvariants(store: Store): void {
       return;
     }
     reach(0, value, -i32[value]);
-    const totals = { count: 0, page: -1, bit: 0 };
+    const totals = { count: 0, page: -1, bit: 0, loose: heap.loose.pagesOf.get(value) ?? [] };
     if (i32[value + VALUE_ROOT] !== 0) checkNode(i32[value + VALUE_ROOT], reached[0].get(value)?.seen === 1, totals, 0);
     assert.equal(totalCount(home, value), totals.count);
     if (totals.count > 0) assert(bytesThrough(offsetAt(totals.page, totals.bit)) <= length, 'a bit lies past the end');
@@ -137,6 +143,11 @@ export function checkInvariants(store: Store): void {
     assert.equal(BigInt(table.logicalBytes), logicalBytes);
     for (const segment of [...table.buckets.list.segments, ...table.expiries.items.segments]) reach(0, segment);
   }
+
+  const listed = [...heap.loose.pagesOf];
+  assert.equal(listed.flatMap(([, pages]) => pages).length, heap.loose.count);
+  assert(heap.loose.count <= MAX_LOOSE_PAGES);
+  for (const [value] of listed) assert(reached[0].has(value), 'the ledger lists a value that is gone');
 
   for (const [index, { arena, topWord, usedWords }] of heap.allocators.entries()) {
     let used = 0;

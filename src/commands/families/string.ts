@@ -1,5 +1,5 @@
 import { readBytes } from '../../bits/bytes.js';
-import { add, fitsInt64, INT64_MIN, type Int, subtract } from '../../bits/int.js';
+import { add, fitsInt64, INT64_MIN, type Int, multiply, subtract } from '../../bits/int.js';
 import { clampRange } from '../../bits/ranges.js';
 import { lengthOf } from '../../bits/value.js';
 import { viewOf } from '../../bits/view-of.js';
@@ -97,6 +97,7 @@ export const stringCommands: Family = {
         if (range === null) reply.text('');
         else {
           const bytes = checkReadable(add(subtract(range.last, range.first), 1), 'the reply', 'a shorter range');
+          session.space.noteUse(session.key, multiply(range.first, 8));
           reply.slice(value, range.first, bytes);
         }
       },

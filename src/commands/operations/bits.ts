@@ -35,6 +35,7 @@ export function rangeToCount(indexes: Indexes, lengthBytes: Int): Range | null {
 /** Returns the old bit. */
 export function setBit(session: Session, key: Key, offset: Int, bit: number): number {
   session.rules.checkWrite(key, offset);
+  session.space.noteUse(key, offset);
   const old = session.engine.auditor?.wantsAll ? BLOCKED : setKeyBitInPlace(session.space, key, offset, bit);
   return old === BLOCKED ? setBitWithRoom(session, key, offset, bit) : old;
 }
@@ -50,6 +51,7 @@ function setBitWithRoom(session: Session, key: Key, offset: Int, bit: number): n
 }
 
 export function getBit(session: Session, key: Key, offset: Int): number {
+  session.space.noteUse(key, offset);
   return readBits(session.heap, session.space.read(key), pageOf(offset), bitInPage(offset), 1) >>> 31;
 }
 

@@ -31,6 +31,7 @@ export function evaluate(heap: Heap, value: number, operation: FieldOperation): 
 /** BITFIELD: each operation sees the earlier ones' writes, and one that fails is skipped. Replies stay in the plan. */
 export function runFields(session: Session, key: Key, plan: FieldPlan, command: string): void {
   const { space, store } = session;
+  for (let i = 0; i < plan.count; i++) space.noteUse(key, plan.operations[i].offset);
   if (plan.lastWritten === -1) {
     const value = space.read(key);
     for (let i = 0; i < plan.count; i++) evaluate(session.heap, value, plan.operations[i]);

@@ -1,4 +1,5 @@
 import { add, type Int, larger, multiply } from '../../bits/int.js';
+import { noteWholeUse } from '../../bits/loose-pages.js';
 import { lengthOf } from '../../bits/value.js';
 import { FarbitError } from '../../errors.js';
 import type { Key } from '../../keyspace/key.js';
@@ -25,6 +26,7 @@ export function lengthToSend({ heap }: Session, value: number): number {
 }
 
 export function replyWithValue(session: Session, value: number, reply: Reply): void {
+  noteWholeUse(session.heap, value);
   if (value === 0) reply.null();
   else reply.slice(value, 0, lengthToSend(session, value));
 }
@@ -57,6 +59,7 @@ export function writeArgument(
   if (end > rules.maxLengthBytes)
     throw new FarbitError('TOO_LARGE', 'string exceeds maximum allowed size (proto-max-bulk-len)');
   if (bytes > 0) rules.checkBytes(key, end, args.bytes[args.end(index) - 1]);
+  space.noteUse(key, multiply(fromByte, 8));
   store.write(worstStringBytes(key, bytes) + 2 * PAGE_WRITE_BYTES, () => {
     setKeyBytes(space, key, fromByte, args.bytes, args.start(index), bytes);
   });

@@ -1,0 +1,37 @@
+import { type Heap, isOutOfMemory } from '../heap/heap.js';
+import { LOOSE, SLOT_DATA, SLOT_META, VALUE_ROOT } from './layout.js';
+import { storePage } from './page-store.js';
+
+// Gives loose pages their smallest kind again. That changes no bit, so it is done in place even to a shared value.
+
+/** Packs at most `limit` of the value's loose pages. Returns how many. */
+export function packValue(heap: Heap, value: number, limit = Number.POSITIVE_INFINITY): number {
+  const { home, loose } = heap;
+  const pages = loose.count === 0 ? undefined : loose.pagesOf.get(value);
+  if (pages === undefined) return 0;
+  const packed = Math.min(pages.length, limit);
+  for (let i = 0; i < packed; i++) {
+    const slot = home.kernels.findSlot(home.i32[value + VALUE_ROOT], pages[pages.length - 1], 0);
+    const meta = slot === 0 ? 0 : home.i32[slot + SLOT_META];
+    if (meta & LOOSE) storePage(heap, slot, meta, home.i32[slot + SLOT_DATA]);
+    pages.pop();
+    loose.count--;
+  }
+  if (pages.length === 0) loose.pagesOf.delete(value);
+  return packed;
+}
+
+/** Packs at most `limit` pages of any values. The draining ends when none is left, or there is no memory for it. */
+export function drainLoosePages(heap: Heap, limit: number): void {
+  const { loose } = heap;
+  let left = limit;
+  try {
+    for (const value of loose.pagesOf.keys()) {
+      left -= packValue(heap, value, left);
+      if (left === 0) return;
+    }
+  } catch (error) {
+    if (!isOutOfMemory(error)) throw error;
+  }
+  loose.endDraining();
+}

@@ -6,17 +6,31 @@ export function wordAt(word: i32): i32 {
   return load<i32>(addressOf(word));
 }
 
-/** As `memory.copy`, which is a call out of WebAssembly and so is slow for a few bytes. `bytes` is even. */
+/** As `memory.copy`, which is a call out of WebAssembly and so is slow for a few bytes. */
 export function move(target: usize, source: usize, bytes: usize): void {
-  if (bytes > 256) memory.copy(target, source, bytes);
-  else if (target < source) {
-    let done: usize = 0;
-    for (; done + 16 <= bytes; done += 16) v128.store(target + done, v128.load(source + done));
-    for (; done < bytes; done += 2) store<u16>(target + done, load<u16>(source + done));
-  } else {
-    let left = bytes;
-    for (; left >= 16; left -= 16) v128.store(target + left - 16, v128.load(source + left - 16));
-    for (; left > 0; left -= 2) store<u16>(target + left - 2, load<u16>(source + left - 2));
+  if (bytes <= 32) {
+    // A branch on the length would be mispredicted, so the bytes after the target are written back as they are.
+    const wanted = i8x16.splat(bytes as i8);
+    const places = i8x16(0, 1, 2, 3, 4, 5, 6, 7, 8, 9, 10, 11, 12, 13, 14, 15);
+    const head = v128.bitselect(v128.load(source), v128.load(target), i8x16.lt_s(places, wanted));
+    const isInTail = i8x16.lt_s(i8x16.add(places, i8x16.splat(16)), wanted);
+    v128.store(target, v128.bitselect(v128.load(source, 16), v128.load(target, 16), isInTail), 16);
+    v128.store(target, head);
+  } else if (bytes > 1024) memory.copy(target, source, bytes);
+  else {
+    // The end that the loop reaches last is read first, since the loop may overwrite it or stop short of it.
+    const isUpward = target > source;
+    const end = isUpward ? (0 as usize) : bytes - 32;
+    const step: isize = isUpward ? -32 : 32;
+    const low = v128.load(source + end);
+    const high = v128.load(source + end, 16);
+    for (let at = bytes - 32 - end, left = (bytes - 1) >> 5; left > 0; left--, at += step) {
+      const second = v128.load(source + at, 16);
+      v128.store(target + at, v128.load(source + at));
+      v128.store(target + at, second, 16);
+    }
+    v128.store(target + end, low);
+    v128.store(target + end, high, 16);
   }
 }
 

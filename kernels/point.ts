@@ -18,7 +18,7 @@ import {
   VALUE_ROOT,
 } from '../src/bits/layout';
 import { addressOf, move, setUnit, unitAt, wordAt } from './common';
-import { findSlot, unitsBelow } from './search';
+import { keyOf, slotOfKey, unitsBelow } from './search';
 
 function topBits(width: i32): i32 {
   return -1 << (32 - width);
@@ -32,8 +32,13 @@ function dataIn(slot: i32, meta: i32): i32 {
   return meta & IN_SLOT ? slot + SLOT_DATA : wordAt(slot + SLOT_DATA);
 }
 
-function denseBits(data: i32, bit: i32, width: i32): i32 {
-  const bitsLeft = (wordAt(data - 1) << 3) - bit;
+/** A loose page is whole, and unshared too, which spares a cache miss on its header. */
+function denseBytes(meta: i32, data: i32): i32 {
+  return meta & LOOSE ? PAGE_BITS >> 3 : wordAt(data - 1);
+}
+
+function denseBits(data: i32, bytes: i32, bit: i32, width: i32): i32 {
+  const bitsLeft = (bytes << 3) - bit;
   if (bitsLeft <= 0) return 0;
   const at = addressOf(data) + (bit >> 3);
   const bits =
@@ -43,12 +48,10 @@ function denseBits(data: i32, bit: i32, width: i32): i32 {
   return bits & topBits(min(width, bitsLeft));
 }
 
-function flipDenseBits(data: i32, bit: i32, flips: i32): void {
-  let at = addressOf(data) + (bit >> 3);
-  for (let rest = (flips as u32 as u64) << (32 - (bit & 7)); rest; rest <<= 8) {
-    store<u8>(at, load<u8>(at) ^ ((rest >> 56) as u8));
-    at++;
-  }
+function flipDenseBits(data: i32, bit: i32, width: i32, flips: i32): void {
+  const at = addressOf(data) + (bit >> 3);
+  if ((bit & 7) + width <= 8) store<u8>(at, load<u8>(at) ^ ((flips >>> (24 + (bit & 7))) as u8));
+  else store<u64>(at, load<u64>(at) ^ bswap<u64>((flips as u32 as u64) << (32 - (bit & 7))));
 }
 
 /*
@@ -63,6 +66,7 @@ function firstMark(data: i32, units: i32, isRuns: i32, bit: i32): i32 {
 }
 
 function marksIn(data: i32, units: i32, isRuns: i32, first: i32, bit: i32, width: i32): u64 {
+  if (width === 1 && !isRuns) return ((i32(first < units) & i32(unitAt(addressOf(data), first) === bit)) as u64) << 63;
   let marks: u64 = 0;
   for (let index = first; index < units; index++) {
     const place = unitAt(addressOf(data), index) + (index & isRuns) - bit;
@@ -82,13 +86,18 @@ function bitsOfMarks(marks: u64, isRuns: i32, first: i32, width: i32): i32 {
   return (bits ^ (bits >> 16) ^ -(first & 1)) & topBits(width);
 }
 
-export function pageBits(meta: i32, data: i32, bit: i32, width: i32): i32 {
-  if (meta & DENSE) return inline.always(denseBits(data, bit, width));
+function listBits(meta: i32, data: i32, bit: i32, width: i32): i32 {
   const isRuns = i32((meta & RUNS) !== 0);
-  const units = unitsOf(meta, data);
+  const units = inline.always(unitsOf(meta, data));
   const first = inline.always(firstMark(data, units, isRuns, bit));
-  if (width === 1 && !isRuns) return (i32(first < units) & i32(unitAt(addressOf(data), first) === bit)) << 31;
-  return bitsOfMarks(marksIn(data, units, isRuns, first, bit, width), isRuns, first, width);
+  const marks = inline.always(marksIn(data, units, isRuns, first, bit, width));
+  return inline.always(bitsOfMarks(marks, isRuns, first, width));
+}
+
+export function pageBits(meta: i32, data: i32, bit: i32, width: i32): i32 {
+  return meta & DENSE
+    ? inline.always(denseBits(data, inline.always(denseBytes(meta, data)), bit, width))
+    : listBits(meta, data, bit, width);
 }
 
 /** The units that an array or run page has room for. The allocator keeps a block's size in the word before it. */
@@ -108,22 +117,28 @@ export function needsRepacking(meta: i32, data: i32): bool {
 }
 
 function editDense(meta: i32, data: i32, bit: i32, width: i32, bits: i32, mayWaste: bool): i32 {
-  const old = inline.always(denseBits(data, bit, width));
+  const bytes = inline.always(denseBytes(meta, data));
+  const old = inline.always(denseBits(data, bytes, bit, width));
   if (old === bits) return meta;
-  const bytes = wordAt(data - 1);
   const edited = meta + popcnt(bits) - popcnt(old);
-  if (wordAt(data - PAGE_HEADER_WORDS) !== 1 || (bit + width - 1) >> 3 >= bytes) return BLOCKED;
+  if (!(meta & LOOSE) && (wordAt(data - PAGE_HEADER_WORDS) !== 1 || (bit + width - 1) >> 3 >= bytes)) return BLOCKED;
   if (!mayWaste && inline.always(isWasteful(edited, data, bytes))) return BLOCKED;
-  flipDenseBits(data, bit, old ^ bits);
+  inline.always(flipDenseBits(data, bit, width, old ^ bits));
   return edited | i32.MIN_VALUE;
 }
 
+/** One bit of an array is the commonest edit, so the compiler makes a copy for it. */
 function editList(meta: i32, data: i32, bit: i32, width: i32, bits: i32, mayWaste: bool): i32 {
-  const isRuns = i32((meta & RUNS) !== 0);
-  const units = unitsOf(meta, data);
+  return width === 1 && !(meta & RUNS)
+    ? inline.always(editMarks(meta, data, 0, bit, 1, bits, mayWaste))
+    : inline.always(editMarks(meta, data, i32((meta & RUNS) !== 0), bit, width, bits, mayWaste));
+}
+
+function editMarks(meta: i32, data: i32, isRuns: i32, bit: i32, width: i32, bits: i32, mayWaste: bool): i32 {
+  const units = inline.always(unitsOf(meta, data));
   const first = inline.always(firstMark(data, units, isRuns, bit));
   const oldMarks = inline.always(marksIn(data, units, isRuns, first, bit, width));
-  const old = bitsOfMarks(oldMarks, isRuns, first, width);
+  const old = inline.always(bitsOfMarks(oldMarks, isRuns, first, width));
   if (old === bits) return meta;
   const flips = ((old ^ bits) as u32 as u64) << 32;
   const marks = oldMarks ^ flips ^ (isRuns ? flips >> 1 : 0);
@@ -131,12 +146,13 @@ function editList(meta: i32, data: i32, bit: i32, width: i32, bits: i32, mayWast
   const added = popcnt(marks) as i32;
   const size = units - removed + added;
   const edited = meta + popcnt(bits) - popcnt(old);
-  if (size > capacityOf(meta, data) || (!(meta & IN_SLOT) && wordAt(data - PAGE_HEADER_WORDS) !== 1)) return BLOCKED;
+  if (size > inline.always(capacityOf(meta, data)) || (!(meta & IN_SLOT) && wordAt(data - PAGE_HEADER_WORDS) !== 1))
+    return BLOCKED;
   if (!mayWaste && inline.always(isWasteful(edited, data, size))) return BLOCKED;
 
   const list = addressOf(data);
   const moved = units - first - removed;
-  if (moved > 0 && added !== removed) move(list + ((first + added) << 1), list + ((first + removed) << 1), moved << 1);
+  if (added !== removed) move(list + ((first + added) << 1), list + ((first + removed) << 1), moved << 1);
   let index = first;
   for (let rest = marks; rest; index++) {
     const place = clz(rest);
@@ -150,12 +166,12 @@ function editList(meta: i32, data: i32, bit: i32, width: i32, bits: i32, mayWast
 export function editPage(meta: i32, data: i32, bit: i32, width: i32, bits: i32, mayWaste: bool): i32 {
   return meta & DENSE
     ? inline.always(editDense(meta, data, bit, width, bits, mayWaste))
-    : inline.always(editList(meta, data, bit, width, bits, mayWaste));
+    : editList(meta, data, bit, width, bits, mayWaste);
 }
 
 export function readAtHome(value: i32, page: f64, bit: i32, width: i32): i32 {
-  if (wordAt(value) >= 0) return page === 0 ? denseBits(value + 1, bit, width) : 0;
-  const slot = inline.always(findSlot(wordAt(value + VALUE_ROOT), page, false));
+  if (wordAt(value) >= 0) return page === 0 ? inline.always(denseBits(value + 1, wordAt(value), bit, width)) : 0;
+  const slot = inline.always(slotOfKey(wordAt(value + VALUE_ROOT), keyOf(page), false));
   if (slot === 0) return 0;
   const meta = wordAt(slot + SLOT_META);
   return inline.always(pageBits(meta, dataIn(slot, meta), bit, width));
@@ -163,14 +179,15 @@ export function readAtHome(value: i32, page: f64, bit: i32, width: i32): i32 {
 
 export function writeInPlace(value: i32, page: f64, bit: i32, width: i32, bits: i32): i32 {
   const head = wordAt(value);
+  const key = keyOf(page);
   const length = head >= 0 ? (head as i64) : load<i64>(addressOf(value + VALUE_LENGTH));
-  if (head < -1 || ((page as i64) << 13) + ((bit + width - 1) >> 3) >= length) return BLOCKED;
+  if (head < -1 || ((key - keyOf(0)) << 13) + ((bit + width - 1) >> 3) >= length) return BLOCKED;
   if (head >= 0) {
-    const flips = bits ^ denseBits(value + 1, bit, width);
-    flipDenseBits(value + 1, bit, flips);
+    const flips = bits ^ inline.always(denseBits(value + 1, head, bit, width));
+    inline.always(flipDenseBits(value + 1, bit, width, flips));
     return flips ? CHANGED : UNCHANGED;
   }
-  const slot = inline.always(findSlot(wordAt(value + VALUE_ROOT), page, true));
+  const slot = inline.always(slotOfKey(wordAt(value + VALUE_ROOT), key, true));
   if (slot <= 0) return slot === 0 && bits === 0 ? UNCHANGED : BLOCKED;
   const meta = wordAt(slot + SLOT_META);
   if (meta >> ARENA_SHIFT) return BLOCKED;

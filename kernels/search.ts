@@ -1,51 +1,79 @@
 // Searches of sorted lists. Random lookups would mispredict branches, so these choose with `select`.
-import { NODE_HEADER_WORDS, NODE_LEVEL, NODE_SIZE, SLOT_DATA, SLOT_WORDS } from '../src/bits/layout';
+import { NODE_HEADER_WORDS, NODE_LEVEL, NODE_SIZE, PAGE_BIAS, SLOT_DATA, SLOT_WORDS } from '../src/bits/layout';
 import { addressOf, unitAt, wordAt } from './common';
 
 const SLOT_BYTES = SLOT_WORDS * 4;
 
-function pageAt(slots: usize, index: i32): f64 {
-  return load<f64>(slots + index * SLOT_BYTES);
+/** A page number as slots hold it. Differences of these are differences of page numbers. */
+export function keyOf(page: f64): i64 {
+  return reinterpret<i64>(page + PAGE_BIAS);
 }
 
-export function lastAtMost(node: i32, page: f64): i32 {
-  const slots = addressOf(node + NODE_HEADER_WORDS);
-  const last = wordAt(node + NODE_SIZE) - 1;
-  const lowest = pageAt(slots, 0);
-  if (page < lowest) return -1;
+function keyAt(node: usize, index: i32): i64 {
+  return load<i64>(node + index * SLOT_BYTES, NODE_HEADER_WORDS * 4);
+}
+
+/** `node` is in bytes here. */
+function searchNode(node: usize, last: i32, key: i64): i32 {
+  const lowest = keyAt(node, 0);
+  if (key < lowest) return -1;
   let low = 0;
   let span = last + 1;
   if (last > 8) {
-    const highest = pageAt(slots, last);
-    if (page >= highest) return last;
-    if (highest - lowest === (last as f64)) return (page - lowest) as i32;
-    // Pages are usually evenly spread, and then interpolation lands near the slot.
-    const guess = (((page - lowest) * (last as f64)) / (highest - lowest)) as i32;
+    const highest = keyAt(node, last);
+    if (key >= highest) return last;
+    // Pages are usually spread evenly, and then interpolation lands near the slot.
+    const guess = ((((key - lowest) * last) as u64) / ((highest - lowest) as u64)) as i32;
     const near = min(max(guess - 3, 0), last - 8);
-    if (pageAt(slots, near) > page) span = near;
+    if (keyAt(node, near) > key) span = near;
     else {
       low = near;
-      span = pageAt(slots, near + 8) > page ? 8 : last - near;
+      span = keyAt(node, near + 8) > key ? 8 : last - near;
     }
   }
-  // Positive doubles order as their bits do.
-  const wanted = reinterpret<i64>(page);
   while (span > 1) {
     const half = span >> 1;
-    low += half & (((load<i64>(slots + (low + half) * SLOT_BYTES) - wanted - 1) >> 63) as i32);
+    low += half & (((keyAt(node, low + half) - key - 1) >> 63) as i32);
     span -= half;
   }
   return low;
 }
 
-export function findSlot(root: i32, page: f64, toWrite: bool): i32 {
-  for (let node = root; node !== 0; ) {
-    if (toWrite && wordAt(node) !== 1) return -1;
-    const slot = slotAt(node, max(inline.always(lastAtMost(node, page)), 0));
-    if (wordAt(node + NODE_LEVEL) === 0) return pageAt(addressOf(slot), 0) === page ? slot : 0;
-    node = wordAt(slot + SLOT_DATA);
+function indexIn(node: i32, key: i64): i32 {
+  return searchNode(addressOf(node), wordAt(node + NODE_SIZE) - 1, key);
+}
+
+export function lastAtMost(node: i32, page: f64): i32 {
+  return indexIn(node, keyOf(page));
+}
+
+/** Where pages have no gaps, a leaf's slots are one apart and an inner node's a power of two, so there is no search. */
+export function slotOfKey(root: i32, key: i64, toWrite: bool): i32 {
+  if (root === 0) return 0;
+  let node = addressOf(root);
+  while (true) {
+    if (toWrite && load<i32>(node) !== 1) return -1;
+    const last = load<i32>(node, NODE_SIZE * 4) - 1;
+    if (load<i32>(node, NODE_LEVEL * 4) === 0) {
+      let index = (key - keyAt(node, 0)) as i32;
+      if ((index as u32) > (last as u32) || keyAt(node, index) !== key) {
+        index = max(searchNode(node, last, key), 0);
+        if (keyAt(node, index) !== key) return 0;
+      }
+      return slotAt((node >> 2) as i32, index);
+    }
+    const second = keyAt(node, 1);
+    const guess = (((key - second) >> (63 - clz(keyAt(node, 2) - second))) as i32) + 1;
+    let index = last > 1 ? min(max(guess, 0), last) : last & i32(key >= second);
+    if (i32(keyAt(node, index) > key) | (i32(keyAt(node, index + 1) <= key) & i32(index < last))) {
+      index = max(searchNode(node, last, key), 0);
+    }
+    node = addressOf(load<i32>(node + index * SLOT_BYTES, (NODE_HEADER_WORDS + SLOT_DATA) * 4));
   }
-  return 0;
+}
+
+export function findSlot(root: i32, page: f64, toWrite: bool): i32 {
+  return inline.always(slotOfKey(root, keyOf(page), toWrite));
 }
 
 function sixteenAtLeast(at: usize, wanted: v128): i32 {
@@ -88,40 +116,45 @@ function slotAt(node: i32, index: i32): i32 {
   return node + NODE_HEADER_WORDS + index * SLOT_WORDS;
 }
 
-export function seekSlot(node: i32, page: f64): i32 {
+function seekKey(node: i32, key: i64): i32 {
   const size = wordAt(node + NODE_SIZE);
   if (wordAt(node + NODE_LEVEL) === 0) {
-    const index = lastAtMost(node, page - 1) + 1;
+    const index = indexIn(node, key - 1) + 1;
     soughtLeaf = node;
     return index < size ? slotAt(node, index) : 0;
   }
-  const index = max(lastAtMost(node, page), 0);
-  const slot = seekSlot(wordAt(slotAt(node, index) + SLOT_DATA), page);
-  return slot !== 0 || index + 1 === size ? slot : seekSlot(wordAt(slotAt(node, index + 1) + SLOT_DATA), page);
+  const index = max(indexIn(node, key), 0);
+  const slot = seekKey(wordAt(slotAt(node, index) + SLOT_DATA), key);
+  return slot !== 0 || index + 1 === size ? slot : seekKey(wordAt(slotAt(node, index + 1) + SLOT_DATA), key);
 }
 
-/** As `seekSlot`, but a tree of one leaf is taken from its start. */
-function firstSlot(root: i32, page: f64, isFirstCall: bool): i32 {
-  if (!isFirstCall || wordAt(root + NODE_LEVEL) > 0) return seekSlot(root, page);
+export function seekSlot(root: i32, page: f64): i32 {
+  return seekKey(root, keyOf(page));
+}
+
+/** As `seekKey`, but a tree of one leaf is taken from its start. */
+function firstSlot(root: i32, key: i64, isFirstCall: bool): i32 {
+  if (!isFirstCall || wordAt(root + NODE_LEVEL) > 0) return seekKey(root, key);
   soughtLeaf = root;
   return slotAt(root, 0);
 }
 
 export function listCommonSlots(target: i32, rootA: i32, rootB: i32, fromPage: f64, cap: i32): i32 {
   let pairs = 0;
-  let page = fromPage;
+  let key = keyOf(fromPage);
   while (true) {
-    let a = inline.always(firstSlot(rootA, page, page === 0));
+    const isFirstCall = key === keyOf(0);
+    let a = inline.always(firstSlot(rootA, key, isFirstCall));
     if (a === 0) return pairs;
     const endA = slotAt(soughtLeaf, wordAt(soughtLeaf + NODE_SIZE));
-    let b = inline.always(firstSlot(rootB, load<f64>(addressOf(a)), page === 0));
+    let b = inline.always(firstSlot(rootB, load<i64>(addressOf(a)), isFirstCall));
     if (b === 0) return pairs;
     const endB = slotAt(soughtLeaf, wordAt(soughtLeaf + NODE_SIZE));
     while (a < endA && b < endB) {
-      const pageA = load<i64>(addressOf(a));
-      const pageB = load<i64>(addressOf(b));
-      if (pageA < pageB) a += SLOT_WORDS;
-      else if (pageB < pageA) b += SLOT_WORDS;
+      const keyA = load<i64>(addressOf(a));
+      const keyB = load<i64>(addressOf(b));
+      if (keyA < keyB) a += SLOT_WORDS;
+      else if (keyB < keyA) b += SLOT_WORDS;
       else {
         store<i32>(addressOf(target + pairs * 2), a);
         store<i32>(addressOf(target + pairs * 2), b, 4);
@@ -131,11 +164,6 @@ export function listCommonSlots(target: i32, rootA: i32, rootB: i32, fromPage: f
       }
     }
     if (wordAt((a < endA ? rootB : rootA) + NODE_LEVEL) === 0) return pairs;
-    page =
-      a < endA
-        ? load<f64>(addressOf(a))
-        : b < endB
-          ? load<f64>(addressOf(b))
-          : load<f64>(addressOf(a - SLOT_WORDS)) + 1;
+    key = a < endA || b < endB ? load<i64>(addressOf(a < endA ? a : b)) : load<i64>(addressOf(a - SLOT_WORDS)) + 1;
   }
 }

@@ -4,11 +4,29 @@
  */
 import { chmodSync, rmSync } from 'node:fs';
 import { isAbsolute, join } from 'node:path';
-import { type OutputOptions, type Plugin, rollup } from 'rollup';
+import { type OutputOptions, type Plugin, type RollupAstNode, rollup } from 'rollup';
 
 const root = join(import.meta.dirname, '..');
 const compiled = (path: string) => join(root, 'build', path);
 const built = (path: string) => join(root, 'dist', path);
+
+/** A declared function could be reassigned, so V8 checks it at every call that it inlines. A constant needs no check. */
+const constantFunctions: Plugin = {
+  name: 'constant-functions',
+  renderChunk(code) {
+    let hoisted = '';
+    let rest = '';
+    let copied = 0;
+    for (const node of this.parse(code).body) {
+      if (node.type !== 'FunctionDeclaration') continue;
+      const { start, end } = node as RollupAstNode<typeof node>;
+      hoisted += `const ${node.id.name} = ${code.slice(start, end).replace(` ${node.id.name}(`, ' (')};\n`;
+      rest += code.slice(copied, start);
+      copied = end;
+    }
+    return hoisted + rest + code.slice(copied);
+  },
+};
 
 async function bundle(entry: string, output: OutputOptions, plugins: Plugin[] = []): Promise<void> {
   const external = (id: string) => !id.startsWith('.') && !isAbsolute(id);
@@ -22,7 +40,7 @@ const separateServer: Plugin = {
 };
 
 rmSync(built('.'), { recursive: true, force: true });
-await bundle('index.js', { file: built('index.js'), inlineDynamicImports: true });
-await bundle('server/server.js', { file: built('server/server.js'), inlineDynamicImports: true });
+await bundle('index.js', { file: built('index.js'), inlineDynamicImports: true }, [constantFunctions]);
+await bundle('server/server.js', { file: built('server/server.js'), inlineDynamicImports: true }, [constantFunctions]);
 await bundle('cli/main.js', { dir: built('cli'), chunkFileNames: '[name].js' }, [separateServer]);
 chmodSync(built('cli/main.js'), 0o755);

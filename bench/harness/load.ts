@@ -1,5 +1,6 @@
 /** The load generator: pre-rendered requests out, replies counted in place. */
 import { once } from 'node:events';
+import { writeSync } from 'node:fs';
 import { connect, type Socket } from 'node:net';
 import { setImmediate as nextTurn } from 'node:timers/promises';
 import { type Command, encodeCommands, inGroups } from '../../test/support/resp.js';
@@ -23,9 +24,24 @@ export function renderPipelines(commands: Iterable<Command>, depth: number): Pip
   return { depth, requests };
 }
 
+/** Node's streams would make the generator the limit at short pipelines. They only take what the socket has no room for. */
+function directWriter(socket: Socket): (request: Buffer) => void {
+  const { fd } = (socket as unknown as { _handle: { fd: number } })._handle;
+  return (request) => {
+    let written = 0;
+    try {
+      if (socket.writableLength === 0 && !socket.destroyed) written = writeSync(fd, request);
+    } catch {
+      // The stream waits if the socket is only full, and reports anything else.
+    }
+    if (written < request.length) socket.write(request.subarray(written));
+  };
+}
+
 /** Connections to one server that go round `pipelines`. An error reply or a lost connection fails the run. */
 export class Load {
   private readonly sockets: Socket[] = [];
+  private readonly writers: ((request: Buffer) => void)[] = [];
   private nextRequest = 0;
   private onReplies: (connection: number, count: number) => void = () => {};
   private fail: (error: Error) => void = () => {};
@@ -97,7 +113,7 @@ export class Load {
 
   private send(connection: number): void {
     const { requests } = this.pipelines;
-    this.sockets[connection].write(requests[this.nextRequest]);
+    this.writers[connection](requests[this.nextRequest]);
     if (++this.nextRequest === requests.length) this.nextRequest = 0;
   }
 
@@ -115,5 +131,6 @@ export class Load {
     socket.on('end', () => this.fail(new Error('the server closed a connection')));
     this.sockets.push(socket);
     await once(socket, 'connect');
+    this.writers.push(directWriter(socket));
   }
 }

@@ -1,6 +1,6 @@
 import type { Heap } from '../heap/heap.js';
 import { CANVAS, LEAF } from '../heap/scratch.js';
-import { MAX_SLOTS, newNode, releaseNode, releaseSlot, slotAt } from './directory.js';
+import { MAX_SLOTS, newNode, numberSlot, pageInSlot, releaseNode, releaseSlot, slotAt } from './directory.js';
 import type { Int } from './int.js';
 import {
   ARENA_SHIFT,
@@ -13,7 +13,7 @@ import {
   SLOT_WORDS,
   VALUE_ROOT,
 } from './layout.js';
-import { isLopsided, isSlowToPack } from './loose-pages.js';
+import { isSlowToPack, mayBeLoose } from './loose-pages.js';
 import { arenaOf, countOf, retainPage, sizeOf, visit } from './page.js';
 import { combineDensePages, combinePages, resultData } from './page-pair.js';
 import { newBlock, storeLoose, storePage } from './page-store.js';
@@ -61,7 +61,7 @@ export class ValueBuilder {
       i32[slot + SLOT_DATA] = meta & IN_SLOT ? i32[data] : data;
       if (!(meta & IN_SLOT)) retainPage(heap, meta, data);
     } else if (isSlowToPack(heap, meta, data) && this.listAsLoose(page)) {
-      storeLoose(heap, slot, meta, data, sizeOf(arenaOf(heap, meta), meta, data));
+      storeLoose(heap, slot, meta, data);
     } else storePage(heap, slot, meta, data);
     this.count += countOf(meta);
   }
@@ -91,7 +91,7 @@ export class ValueBuilder {
     if (count === 0) {
       releaseSlot(heap, slot);
       this.pending--;
-    } else if (isLopsided(count, words) && this.listAsLoose(page)) i32[slot + SLOT_META] = meta | LOOSE;
+    } else if (mayBeLoose(count, words) && this.listAsLoose(page)) i32[slot + SLOT_META] = meta | LOOSE;
     else storePage(heap, slot, meta, data);
   }
 
@@ -105,10 +105,10 @@ export class ValueBuilder {
   /** An empty slot. */
   private nextSlot(page: number): number {
     if (this.pending === MAX_SLOTS) this.finishLeaf();
-    const { i32, f64 } = this.heap.home;
+    const { home } = this.heap;
     const slot = LEAF + this.pending++ * SLOT_WORDS;
-    f64[slot >> 1] = page;
-    i32[slot + SLOT_META] = IN_SLOT;
+    numberSlot(home, slot, page);
+    home.i32[slot + SLOT_META] = IN_SLOT;
     return slot;
   }
 
@@ -126,7 +126,7 @@ export class ValueBuilder {
         const parent = newNode(heap, level, LEAF, size, size);
         for (let i = 0; i < size; i++) {
           const child = nodes[this.adopted++];
-          heap.home.f64[slotAt(parent, i) >> 1] = heap.home.f64[slotAt(child, 0) >> 1];
+          numberSlot(heap.home, slotAt(parent, i), pageInSlot(heap.home, slotAt(child, 0)));
           heap.home.i32[slotAt(parent, i) + SLOT_DATA] = child;
         }
         nodes.push(parent);

@@ -1,5 +1,6 @@
 import type { Arena } from '../heap/arena.js';
 import { ADDRESSES } from '../heap/scratch.js';
+import { pageInSlot } from './directory.js';
 import { SLOT_META, VALUE_ROOT } from './layout.js';
 import { AND, dataInSlot } from './page.js';
 import type { Walk } from './page-walk.js';
@@ -25,7 +26,7 @@ export class CommonPageWalk implements Walk {
   ) {}
 
   next(): boolean {
-    const { i32, f64, kernels } = this.home;
+    const { i32, kernels } = this.home;
     if (this.walked === PAIRS) {
       const rootA = i32[this.valueA + VALUE_ROOT];
       const rootB = i32[this.valueB + VALUE_ROOT];
@@ -36,7 +37,7 @@ export class CommonPageWalk implements Walk {
     if (this.walked === this.listed) return false;
     const slotA = i32[ADDRESSES + this.walked * 2];
     const slotB = i32[ADDRESSES + this.walked++ * 2 + 1];
-    this.page = f64[slotA >> 1];
+    this.page = pageInSlot(this.home, slotA);
     this.metaA = i32[slotA + SLOT_META];
     this.dataA = dataInSlot(i32, slotA);
     this.metaB = i32[slotB + SLOT_META];

@@ -1,5 +1,5 @@
 import type { Arena } from '../heap/arena.js';
-import { slotAt } from './directory.js';
+import { pageInSlot, slotAt } from './directory.js';
 import { BORROWED, DENSE, NODE_LEVEL, NODE_SIZE, SLOT_DATA, SLOT_META, SLOT_WORDS, VALUE_ROOT } from './layout.js';
 import { countOf, dataInSlot } from './page.js';
 import { isInline, totalCount } from './value.js';
@@ -38,9 +38,9 @@ export class PageCursor {
   /** Moves to the first page from `page` on; never back. */
   seek(page: number): void {
     if (this.page >= page) return;
-    const { f64 } = this.home;
-    if (this.root === 0 || f64[this.lastSlot >> 1] < page) this.descend(page);
-    else if (f64[(this.slot + SLOT_WORDS) >> 1] >= page) this.load(this.slot + SLOT_WORDS);
+    const { home } = this;
+    if (this.root === 0 || pageInSlot(home, this.lastSlot) < page) this.descend(page);
+    else if (pageInSlot(home, this.slot + SLOT_WORDS) >= page) this.load(this.slot + SLOT_WORDS);
     else this.load(slotAt(this.leaf, this.home.kernels.lastAtMost(this.leaf, page - 1) + 1));
   }
 
@@ -55,9 +55,9 @@ export class PageCursor {
   }
 
   private load(slot: number): void {
-    const { i32, f64 } = this.home;
+    const { i32 } = this.home;
     this.slot = slot;
-    this.page = f64[slot >> 1];
+    this.page = pageInSlot(this.home, slot);
     this.meta = i32[slot + SLOT_META];
     this.data = dataInSlot(i32, slot);
   }
@@ -76,11 +76,11 @@ export class PageCursor {
 
 /** A cursor at the last page, or at END if there is none. */
 export function lastPageCursor(home: Arena, value: number): PageCursor {
-  const { i32, f64 } = home;
+  const { i32 } = home;
   let page = 0;
   for (let node = isInline(home, value) ? 0 : i32[value + VALUE_ROOT]; node !== 0; ) {
     const slot = slotAt(node, i32[node + NODE_SIZE] - 1);
-    page = f64[slot >> 1];
+    page = pageInSlot(home, slot);
     node = i32[node + NODE_LEVEL] > 0 ? i32[slot + SLOT_DATA] : 0;
   }
   return new PageCursor(home, value, page);

@@ -1,10 +1,12 @@
 import { blockBytes, capacityWords } from '../heap/allocator.js';
+import type { Arena } from '../heap/arena.js';
 import type { Heap } from '../heap/heap.js';
 import {
   IN_SLOT,
   NODE_HEADER_WORDS,
   NODE_LEVEL,
   NODE_SIZE,
+  PAGE_BIAS,
   PAGE_HEADER_WORDS,
   SLOT_DATA,
   SLOT_META,
@@ -22,6 +24,12 @@ import { arenaOf, hasBlock, releasePage, retainPage } from './page.js';
 export const MAX_SLOTS = 128;
 
 export const slotAt = (node: number, index: number): number => node + NODE_HEADER_WORDS + index * SLOT_WORDS;
+export const pageInSlot = ({ f64 }: Arena, slot: number): number => f64[slot >> 1] - PAGE_BIAS;
+
+export function numberSlot({ f64 }: Arena, slot: number, page: number): void {
+  f64[slot >> 1] = page + PAGE_BIAS;
+}
+
 const nodeWords = (slots: number): number => NODE_HEADER_WORDS + slots * SLOT_WORDS;
 const withHeadroom = (slots: number): number => Math.min(slots + 1 + (slots >> 3), MAX_SLOTS);
 
@@ -62,7 +70,7 @@ export function insertSlot(heap: Heap, rootLink: number, page: number): number {
     if (home.i32[node + NODE_LEVEL] === 0) return openSlot(heap, link, found + 1, page);
     const index = Math.max(found, 0);
     const slot = slotAt(node, index);
-    if (found < 0) home.f64[slot >> 1] = page;
+    if (found < 0) numberSlot(home, slot, page);
     if (home.i32[home.i32[slot + SLOT_DATA] + NODE_SIZE] === MAX_SLOTS) splitChild(heap, link, index);
     else link = slot + SLOT_DATA;
   }
@@ -165,19 +173,33 @@ function openSlot(heap: Heap, link: number, index: number, page: number): number
   const slot = slotAt(node, index);
   const moved = home.i32[node + NODE_SIZE]++ - index;
   if (moved > 0) home.copyWords(slot + SLOT_WORDS, home, slot, moved * SLOT_WORDS);
-  home.f64[slot >> 1] = page;
+  numberSlot(home, slot, page);
   home.i32[slot + SLOT_META] = IN_SLOT;
   return slot;
 }
 
+/** The roundest number above `below` and up to `page`: the one with the most trailing zeros. */
+function roundestBetween(below: number, page: number): number {
+  let step = 1;
+  while (Math.floor(page / (step * 2)) * step * 2 > below) step *= 2;
+  return Math.floor(page / step) * step;
+}
+
+/** Splits at a round page number near the middle. Nodes then come to be evenly spaced, which spares lookups a search. */
 function splitChild(heap: Heap, link: number, index: number): void {
   const { home } = heap;
-  const half = MAX_SLOTS / 2;
   const parent = makeRoom(heap, link);
   const left = home.i32[slotAt(parent, index) + SLOT_DATA];
-  const right = newNode(heap, home.i32[left + NODE_LEVEL], slotAt(left, half), half, withHeadroom(half));
-  home.i32[left + NODE_SIZE] = half;
-  heap.shrink(left, nodeWords(half + 1));
-  const slot = openSlot(heap, link, index + 1, home.f64[slotAt(right, 0) >> 1]);
+  const level = home.i32[left + NODE_LEVEL];
+  const pageAt = (at: number): number => pageInSlot(home, slotAt(left, at));
+  const round = roundestBetween(pageAt(MAX_SLOTS / 8), pageAt(MAX_SLOTS - MAX_SLOTS / 8));
+  const kept = home.kernels.lastAtMost(left, round - 1) + 1;
+  const moved = MAX_SLOTS - kept;
+  // The child before an inner slot may have pages right up to that slot's number.
+  const bound = level === 0 ? round : pageAt(kept);
+  const right = newNode(heap, level, slotAt(left, kept), moved, withHeadroom(moved));
+  home.i32[left + NODE_SIZE] = kept;
+  heap.shrink(left, nodeWords(kept + 1));
+  const slot = openSlot(heap, link, index + 1, bound);
   home.i32[slot + SLOT_DATA] = right;
 }

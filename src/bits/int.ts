@@ -13,6 +13,9 @@ export const TWO_32 = 2 ** 32;
 const whole = new BigInt64Array(1);
 const halves = new Int32Array(whole.buffer);
 
+/** The first test spares small integers a conversion to doubles and back. */
+const isSafe = (value: number): boolean => (value | 0) === value || Math.abs(value) <= SAFE;
+
 export function normalize(value: bigint): Int {
   return value >= BIG_LOWEST && value <= BIG_SAFE ? Number(value) : value;
 }
@@ -20,7 +23,7 @@ export function normalize(value: bigint): Int {
 export function add(a: Int, b: Int): Int {
   if (typeof a === 'number' && typeof b === 'number') {
     const sum = a + b;
-    if (sum <= SAFE && sum >= -SAFE) return sum;
+    if (isSafe(sum)) return sum;
   }
   return addExactly(a, b);
 }
@@ -38,10 +41,12 @@ export function subtract(a: Int, b: Int): Int {
 export function multiply(a: Int, factor: number): Int {
   if (typeof a === 'number') {
     const product = a * factor;
-    if (product <= SAFE && product >= -SAFE) return product;
+    if (isSafe(product)) return product;
   }
-  return BigInt(a) * BigInt(factor);
+  return multiplyExactly(a, factor);
 }
+
+const multiplyExactly = (a: Int, factor: number): bigint => BigInt(a) * BigInt(factor);
 
 const toBigInt = (value: Int): bigint => (typeof value === 'bigint' ? value : BigInt(value));
 
@@ -75,7 +80,7 @@ export function joinHalves(high: number, low: number): Int {
 
 function joinFarHalves(high: number, low: number): Int {
   const value = high * TWO_32 + (low >>> 0);
-  if (value <= SAFE && value >= -SAFE) return value;
+  if (isSafe(value)) return value;
   halves[0] = low;
   halves[1] = high;
   return whole[0];

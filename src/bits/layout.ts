@@ -5,7 +5,9 @@ export const NODE_SIZE = 1;
 export const NODE_LEVEL = 2;
 export const NODE_HEADER_WORDS = 3;
 
-// A slot is | page number (a double) | meta | data |.
+// A slot is | page number plus PAGE_BIAS (a double) | meta | data |.
+/** 1.5 times 2^52. The low bits of the sum are the page number, so kernels can treat it as an integer. */
+export const PAGE_BIAS = 6755399441055744.0;
 export const SLOT_WORDS = 4;
 export const SLOT_META = 2;
 export const SLOT_DATA = 3;
@@ -24,7 +26,7 @@ export const DENSE = 2 << 17;
 export const IN_SLOT = 1 << 19;
 /** The content lies in a scratch area or beside a key, so keeping it takes a copy. */
 export const BORROWED = 1 << 20;
-/** A dense page that may have a smaller kind; see loose-pages.ts. */
+/** A whole dense page that may have a smaller kind; see loose-pages.ts. */
 export const LOOSE = 1 << 21;
 export const ARENA_SHIFT = 22;
 export const PAGE_BITS = 65536;

@@ -2,13 +2,13 @@ import { type Heap, isOutOfMemory } from '../heap/heap.js';
 import { PAGE_WORDS } from '../heap/scratch.js';
 import { MAX_LOOSE_PAGES } from '../limits.js';
 import { END, PageCursor } from './cursor.js';
-import { add, bitInPage, type Int, multiply, pageOf } from './int.js';
-import { DENSE, IN_SLOT, PAGE_HEADER_WORDS, SLOT_DATA, SLOT_META, VALUE_ROOT } from './layout.js';
+import { bitInPage, type Int, pageOf } from './int.js';
+import { DENSE, IN_SLOT, PAGE_BITS, PAGE_HEADER_WORDS, SLOT_DATA, SLOT_META, VALUE_ROOT } from './layout.js';
 import { drainLoosePages } from './packing.js';
 import { arenaOf, countOf, sizeOf } from './page.js';
 import { lastInPage } from './page-read.js';
 import { storeLoose } from './page-store.js';
-import { isInline, lengthOf, totalCount } from './value.js';
+import { isInline, totalCount } from './value.js';
 
 /*
  * An array or a list of runs is small, but is searched, shifted and merged an element at a time. So a page that is
@@ -30,16 +30,18 @@ const RUNS_SLOW_TO_PACK = 64;
 /** After so many busy pages found no room, the loose ones make way. A program that never yields gets no other chance. */
 const MAX_TURNED_AWAY = 2 ** 18;
 const WHOLE_VALUE = -1;
+/** With fewer set bits than this, or fewer clear ones, a dense page may well have a smaller kind. */
+const LOPSIDED_BITS = 6144;
 
-/** True if so few or so many of a dense page's bits are set that it may well have a smaller kind. */
-export const isLopsided = (count: number, words: number): boolean => Math.min(count, words * 32 - count) < words * 3;
+export const mayBeLoose = (count: number, words: number): boolean =>
+  words === PAGE_WORDS && Math.min(count, PAGE_BITS - count) < LOPSIDED_BITS;
 
 export function isSlowToPack(heap: Heap, meta: number, data: number): boolean {
   if (!(meta & DENSE) || countOf(meta) < UNITS_SLOW_TO_READ) return false;
   const arena = arenaOf(heap, meta);
   const words = sizeOf(arena, meta, data);
   return (
-    isLopsided(countOf(meta), words) &&
+    mayBeLoose(countOf(meta), words) &&
     arena.kernels.countRunsOfDense(data, words, RUNS_SLOW_TO_PACK) >= RUNS_SLOW_TO_PACK
   );
 }
@@ -57,7 +59,8 @@ export function samplePage(heap: Heap, value: number, offset: Int): void {
   if (slot === 0) return;
   const meta = home.i32[slot + SLOT_META];
   const data = home.i32[slot + SLOT_DATA];
-  if (packedUnits(heap, meta, data) < UNITS_SLOW_TO_PROBE) return;
+  // The more pages are loose, the more of their probes miss the processor's caches, where a short list would not.
+  if (packedUnits(heap, meta, data) < UNITS_SLOW_TO_PROBE + loose.count * 2) return;
   // Ascending writes shift nothing, and soon move on to another page.
   if (bitInPage(offset) >= lastInPage(arenaOf(heap, meta), meta, data)) return;
   if (loose.warm(value, page) >= BUSY_USES) loosen(heap, value, page);
@@ -89,10 +92,9 @@ function loosen(heap: Heap, value: number, page: number): void {
   const meta = home.i32[slot + SLOT_META];
   const data = home.i32[slot + SLOT_DATA];
   if (arenaOf(heap, meta).i32[data - PAGE_HEADER_WORDS] > 1) return;
-  const last = add(multiply(lengthOf(home, value), 8), -1);
   try {
-    storeLoose(heap, slot, meta, data, pageOf(last) === page ? (bitInPage(last) >> 5) + 1 : PAGE_WORDS);
-    loose.add(value, page);
+    storeLoose(heap, slot, meta, data);
+    if (!loose.pagesOf.get(value)?.includes(page)) loose.add(value, page);
   } catch (error) {
     if (!isOutOfMemory(error)) throw error;
   }

@@ -2,7 +2,18 @@ import type { Arena } from '../heap/arena.js';
 import type { Heap } from '../heap/heap.js';
 import { CONVERTED, PAGE_WORDS } from '../heap/scratch.js';
 import { ARENA_SHIFT, ARRAY, DENSE, IN_SLOT, LOOSE, PAGE_HEADER_WORDS, RUNS, SLOT_DATA, SLOT_META } from './layout.js';
-import { arenaOf, countOf, dataInSlot, hasBlock, kindOf, LAST_BIT, reachWords, releasePage, sizeOf } from './page.js';
+import {
+  arenaOf,
+  countOf,
+  dataInSlot,
+  hasBlock,
+  kindOf,
+  LAST_BIT,
+  PAGE_BYTES,
+  reachWords,
+  releasePage,
+  sizeOf,
+} from './page.js';
 import { loadCanvas } from './page-paint.js';
 import { listPage } from './page-read.js';
 
@@ -88,11 +99,11 @@ export function storePage(heap: Heap, slot: number, meta: number, data: number, 
   }
 }
 
-/** As `storePage`, but the copy is a loose page of `words` words, which must reach the last set bit. */
-export function storeLoose(heap: Heap, slot: number, meta: number, data: number, words: number): void {
+/** As `storePage`, but the copy is loose. */
+export function storeLoose(heap: Heap, slot: number, meta: number, data: number): void {
   const source = arenaOf(heap, meta);
-  const content = contentAs(source, DENSE, meta, data, words);
-  place(heap, slot, LOOSE | DENSE | countOf(meta), source, content, words * 4, words, words);
+  const content = contentAs(source, DENSE, meta, data, PAGE_WORDS);
+  place(heap, slot, LOOSE | DENSE | countOf(meta), source, content, PAGE_BYTES, PAGE_WORDS, PAGE_WORDS);
 }
 
 /** Stores a page afresh if it is full, or takes about twice the room that it needs. An empty one is left to be dropped. */

@@ -1,32 +1,38 @@
+/** Four bytes of a text from `start` on, zero-padded, each mapped by `byteOf`. */
+function wordOf(text: string, start: number, byteOf: (character: string) => number): number {
+  return [...text.slice(start, start + 4)].reduce((word, character, i) => word | (byteOf(character) << (i * 8)), 0);
+}
+
+const codeOf = (character: string): number => character.charCodeAt(0);
+/** The bits that must agree: all but the one that tells a letter's case. */
+const maskOf = (character: string): number => (character >= 'a' && character <= 'z' ? 0xdf : 0xff);
+
 /** A word to recognise in any case, prepared for comparing four bytes at a time. */
 export class Keyword {
   readonly length: number;
-  /** Its first four bytes, zero-padded, in lower case. */
-  private readonly word: number;
-  /** Has the bits of those that must agree: all but the one that tells a letter's case. */
-  private readonly mask: number;
+  private readonly head: number;
+  private readonly headMask: number;
+  private readonly tail: number;
+  private readonly tailMask: number;
+  /** What comes after the first eight bytes. */
   private readonly rest: Keyword | null;
 
   constructor(lowerCase: string) {
-    let word = 0;
-    let mask = 0;
-    for (let i = 0; i < Math.min(lowerCase.length, 4); i++) {
-      word |= lowerCase.charCodeAt(i) << (i * 8);
-      mask |= (lowerCase[i] >= 'a' && lowerCase[i] <= 'z' ? 0xdf : 0xff) << (i * 8);
-    }
     this.length = lowerCase.length;
-    this.word = word;
-    this.mask = mask;
-    this.rest = lowerCase.length > 4 ? new Keyword(lowerCase.slice(4)) : null;
+    this.head = wordOf(lowerCase, 0, codeOf);
+    this.headMask = wordOf(lowerCase, 0, maskOf);
+    this.tail = wordOf(lowerCase, 4, codeOf);
+    this.tailMask = wordOf(lowerCase, 4, maskOf);
+    this.rest = lowerCase.length > 8 ? new Keyword(lowerCase.slice(8)) : null;
   }
 
   /** True if the bytes from `start` on begin with it. */
   isAt(view: DataView, start: number): boolean {
-    let at = start;
-    for (let part: Keyword | null = this; part !== null; part = part.rest, at += 4) {
-      if (((view.getInt32(at, true) ^ part.word) & part.mask) !== 0) return false;
-    }
-    return true;
+    return (
+      ((view.getInt32(start, true) ^ this.head) & this.headMask) === 0 &&
+      (this.length <= 4 || ((view.getInt32(start + 4, true) ^ this.tail) & this.tailMask) === 0) &&
+      (this.rest === null || this.rest.isAt(view, start + 8))
+    );
   }
 }
 

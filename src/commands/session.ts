@@ -27,7 +27,7 @@ export abstract class Session {
   /** The selected database. */
   space: Keyspace;
   /** Reusable holders for a command's key and for its BITFIELD operations. */
-  readonly key = new Key();
+  key = new Key();
   readonly plan = new FieldPlan();
   readonly transaction = new Transaction();
   lastCommand: Command | null = null;

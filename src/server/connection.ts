@@ -1,4 +1,5 @@
 import type { Socket } from 'node:net';
+import type { Args } from '../commands/args.js';
 import type { Reply } from '../commands/reply.js';
 import { FarbitError } from '../errors.js';
 import {
@@ -9,7 +10,6 @@ import {
 } from '../limits.js';
 import { Client } from './client.js';
 import { Outbox } from './outbox.js';
-import { LOOKAHEAD } from './prefetcher.js';
 import { HttpRequest, RequestParser } from './request-parser.js';
 import type { Server } from './server.js';
 import { Wire } from './wire.js';
@@ -136,8 +136,8 @@ export class Connection {
   /** True if more requests may be waiting. */
   private runBatch(): boolean {
     const { client, parser, server } = this;
-    const { writer } = server;
-    const { space, protocol } = client;
+    const { writer, prefetcher } = server;
+    const { space, protocol, key } = client;
     const wasInTransaction = client.transaction.isOpen;
     let replies = 0;
     let hasMore = true;
@@ -151,15 +151,17 @@ export class Connection {
     try {
       while (writer.length + writer.heldBytes < BATCH_BYTES && !this.isClosing && !this.isDeferred) {
         parser.isTrusted = client.isAuthenticated;
-        hasMore = parser.next();
+        const ahead = parser.isTrusted ? prefetcher.take(client, parser) : null;
+        hasMore = ahead !== null || parser.next();
         if (!hasMore) break;
-        if (replies % LOOKAHEAD === 0 && parser.isTrusted) server.prefetcher.warm(client.space, parser);
-        this.execute();
+        this.execute(ahead ?? parser.args);
         if (!this.isDeferred) replies++;
       }
     } catch (error) {
       if (this.abort(error)) replies++;
     }
+    prefetcher.release();
+    client.key = key;
     server.stats.commands += replies;
     this.finishBatch(
       replies,
@@ -168,10 +170,10 @@ export class Connection {
     return hasMore;
   }
 
-  private execute(): void {
+  private execute(args: Args): void {
     const { writer } = this.server;
     try {
-      this.client.execute(this.parser.args, writer);
+      this.client.execute(args, writer);
     } catch (error) {
       if (!(error instanceof FarbitError)) throw error;
       writer.error(error);

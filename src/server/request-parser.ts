@@ -57,7 +57,7 @@ export class HttpRequest extends FarbitError {
  */
 export class RequestParser {
   /** The request that `next` has just found. */
-  readonly args = new Args();
+  args = new Args();
   /** Until then, requests must be small. */
   isTrusted = true;
   private bytes = NOTHING;
@@ -98,6 +98,20 @@ export class RequestParser {
     this.end += chunk.copy(this.bytes, this.end, 0, length);
   }
 
+  get isMidRequest(): boolean {
+    return this.at !== this.start;
+  }
+
+  /** Where the request that `next` has just found ends. */
+  get position(): number {
+    return this.start;
+  }
+
+  /** Passes over requests that a follower has read. */
+  skipTo(position: number): void {
+    this.start = this.at = position;
+  }
+
   /** Borrows the input that another parser has yet to finish, or with null gives it back. */
   follow(leader: RequestParser | null): void {
     this.bytes = leader?.bytes ?? NOTHING;
@@ -105,7 +119,6 @@ export class RequestParser {
     this.start = this.at = leader?.start ?? 0;
     this.end = leader?.end ?? 0;
     this.declared = 0;
-    this.args.release();
   }
 
   /** Copies what is left of a borrowed chunk, and lets go of what is no longer needed. */

@@ -1,6 +1,6 @@
 /** Checks every structure of a store, and that each allocated block is reachable exactly as often as it counts. */
 import assert from 'node:assert/strict';
-import { MAX_SLOTS, slotAt } from '../../src/bits/directory.js';
+import { MAX_SLOTS, pageInSlot, slotAt } from '../../src/bits/directory.js';
 import { bytesThrough, offsetAt } from '../../src/bits/int.js';
 import {
   ARENA_SHIFT,
@@ -27,7 +27,7 @@ import { MAX_LOOSE_PAGES } from '../../src/limits.js';
 export function checkInvariants(store: Store): void {
   const { heap } = store;
   const { home } = heap;
-  const { i32, f64 } = home;
+  const { i32 } = home;
   /** For each arena, the blocks reached: how often, and how often each says that it should be. */
   const reached = heap.arenas.map(() => new Map<number, { seen: number; references: number }>());
 
@@ -79,7 +79,7 @@ export function checkInvariants(store: Store): void {
     assert(size > 0 && size <= MAX_SLOTS && slotAt(node, size) - node <= capacityWords(home, node));
     for (let index = 0; index < size; index++) {
       const slot = slotAt(node, index);
-      const number = f64[slot >> 1];
+      const number = pageInSlot(home, slot);
       assert(number > totals.page, 'pages are out of order');
       if (i32[node + NODE_LEVEL] > 0) {
         const child = i32[slot + SLOT_DATA];
@@ -94,6 +94,7 @@ export function checkInvariants(store: Store): void {
       totals.page = number;
       if (meta & LOOSE) {
         assert(meta & DENSE && page.arenaOf(heap, meta).i32[data - 2] === 1, 'a loose page is shared');
+        assert.equal(page.sizeOf(page.arenaOf(heap, meta), meta, data), PAGE_WORDS);
         assert(totals.loose.includes(number), 'a loose page is not listed under a value that reaches it');
       }
       totals.count += page.countOf(meta);

@@ -5,7 +5,7 @@ export * from './array';
 export * from './dense';
 export * from './point';
 export * from './runs';
-export { findSlot, lastAtMost, leafOfSought, listCommonSlots, seekSlot, unitsBelow } from './search';
+export { findSlot, lastAtMost, leafOfSought, listSlotPairs, seekSlot, unitsBelow } from './search';
 
 export function moveWords(target: usize, source: usize, words: usize): void {
   move(target << 2, source << 2, words << 2);

@@ -1,5 +1,15 @@
 // Searches of sorted lists. Random lookups would mispredict branches, so these choose with `select`.
-import { NODE_HEADER_WORDS, NODE_LEVEL, NODE_SIZE, PAGE_BIAS, SLOT_DATA, SLOT_WORDS } from '../src/bits/layout';
+import {
+  BOTH,
+  NODE_HEADER_WORDS,
+  NODE_LEVEL,
+  NODE_SIZE,
+  ONLY_A,
+  ONLY_B,
+  PAGE_BIAS,
+  SLOT_DATA,
+  SLOT_WORDS,
+} from '../src/bits/layout';
 import { addressOf, unitAt, wordAt } from './common';
 
 const SLOT_BYTES = SLOT_WORDS * 4;
@@ -132,38 +142,65 @@ export function seekSlot(root: i32, page: f64): i32 {
   return seekKey(root, keyOf(page));
 }
 
-/** As `seekKey`, but a tree of one leaf is taken from its start. */
-function firstSlot(root: i32, key: i64, isFirstCall: bool): i32 {
-  if (!isFirstCall || wordAt(root + NODE_LEVEL) > 0) return seekKey(root, key);
+/** As `seekKey` for any tree. From page 0, a tree of one leaf needs no search. */
+function firstSlot(root: i32, key: i64): i32 {
+  if (root === 0) return 0;
+  if (key !== keyOf(0) || wordAt(root + NODE_LEVEL) > 0) return seekKey(root, key);
   soughtLeaf = root;
   return slotAt(root, 0);
 }
 
-export function listCommonSlots(target: i32, rootA: i32, rootB: i32, fromPage: f64, cap: i32): i32 {
+function keyIn(slot: i32): i64 {
+  return slot === 0 ? i64.MAX_VALUE : load<i64>(addressOf(slot));
+}
+
+function endOfSought(slot: i32): i32 {
+  return slot === 0 ? -1 : slotAt(soughtLeaf, wordAt(soughtLeaf + NODE_SIZE));
+}
+
+/** Merges a leaf of each tree at a time, and then seeks the next two. */
+function pairSlots(keep: i32, target: i32, rootA: i32, rootB: i32, fromKey: i64, cap: i32): i32 {
   let pairs = 0;
-  let key = keyOf(fromPage);
+  let key = fromKey;
   while (true) {
-    const isFirstCall = key === keyOf(0);
-    let a = inline.always(firstSlot(rootA, key, isFirstCall));
-    if (a === 0) return pairs;
-    const endA = slotAt(soughtLeaf, wordAt(soughtLeaf + NODE_SIZE));
-    let b = inline.always(firstSlot(rootB, load<i64>(addressOf(a)), isFirstCall));
-    if (b === 0) return pairs;
-    const endB = slotAt(soughtLeaf, wordAt(soughtLeaf + NODE_SIZE));
-    while (a < endA && b < endB) {
-      const keyA = load<i64>(addressOf(a));
-      const keyB = load<i64>(addressOf(b));
-      if (keyA < keyB) a += SLOT_WORDS;
-      else if (keyB < keyA) b += SLOT_WORDS;
-      else {
-        store<i32>(addressOf(target + pairs * 2), a);
-        store<i32>(addressOf(target + pairs * 2), b, 4);
-        if (++pairs === cap) return pairs;
+    let a = inline.always(firstSlot(rootA, key));
+    const endA = inline.always(endOfSought(a));
+    let b = inline.always(firstSlot(rootB, key));
+    const endB = inline.always(endOfSought(b));
+    if (a === 0 ? b === 0 || !(keep & ONLY_B) : b === 0 && !(keep & ONLY_A)) return pairs;
+    do {
+      const keyA = keep & ONLY_B ? inline.always(keyIn(a)) : load<i64>(addressOf(a));
+      const keyB = keep & ONLY_A ? inline.always(keyIn(b)) : load<i64>(addressOf(b));
+      const at = addressOf(target + pairs * 2);
+      if (keyA < keyB) {
+        if (keep & ONLY_A) store<i64>(at, a);
+        pairs += i32((keep & ONLY_A) !== 0);
+        key = keyA;
+        a += SLOT_WORDS;
+      } else if (keyB < keyA) {
+        if (keep & ONLY_B) store<i64>(at, b);
+        pairs += i32((keep & ONLY_B) !== 0);
+        key = keyB;
+        b += SLOT_WORDS;
+      } else {
+        store<i32>(at, a);
+        store<i32>(at, b, 4);
+        pairs++;
+        key = keyA;
         a += SLOT_WORDS;
         b += SLOT_WORDS;
       }
-    }
-    if (wordAt((a < endA ? rootB : rootA) + NODE_LEVEL) === 0) return pairs;
-    key = a < endA || b < endB ? load<i64>(addressOf(a < endA ? a : b)) : load<i64>(addressOf(a - SLOT_WORDS)) + 1;
+      if (pairs === cap) return pairs;
+    } while (a !== endA && b !== endB);
+    if (a === endA && !(keep & ONLY_B) && wordAt(rootA + NODE_LEVEL) === 0) return pairs;
+    if (b === endB && !(keep & ONLY_A) && wordAt(rootB + NODE_LEVEL) === 0) return pairs;
+    // Pages that the operator drops are leapt over.
+    key = a !== endA && !(keep & ONLY_B) ? keyIn(a) : b !== endB && !(keep & ONLY_A) ? keyIn(b) : key + 1;
   }
+}
+
+export function listSlotPairs(keep: i32, target: i32, rootA: i32, rootB: i32, fromPage: f64, cap: i32): i32 {
+  return keep === BOTH
+    ? inline.always(pairSlots(BOTH, target, rootA, rootB, keyOf(fromPage), cap))
+    : inline.always(pairSlots(keep, target, rootA, rootB, keyOf(fromPage), cap));
 }

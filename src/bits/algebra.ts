@@ -1,15 +1,16 @@
 import type { Heap } from '../heap/heap.js';
 import { ONES, OPERAND } from '../heap/scratch.js';
 import { ValueBuilder } from './builder.js';
-import { CommonPageWalk } from './common-page-walk.js';
 import { PageCursor } from './cursor.js';
 import { add, bitInPage, type Int, larger, multiply, pageOf } from './int.js';
-import { BORROWED, DENSE, PAGE_BITS } from './layout.js';
+import { DENSE, PAGE_BITS } from './layout.js';
 import { countOf, LAST_BIT, XOR } from './page.js';
 import { countCommon, countFromCommon } from './page-pair.js';
 import { stageRun } from './page-stage.js';
-import { PageWalk, type SetOperator, TRUTH_TABLES, type Walk } from './page-walk.js';
-import { isInline, lengthOf, totalCount } from './value.js';
+import { PageWalk, type SetOperator, truthTable, type Walk } from './page-walk.js';
+import { PairWalk } from './pair-walk.js';
+import { ShortBuilder } from './short-builder.js';
+import { isInline, lengthOf, MAX_INLINE_BYTES, totalCount } from './value.js';
 
 /** The operators of BITOP. */
 export type BitOperator = SetOperator | 'NOT';
@@ -17,31 +18,42 @@ export type BitOperator = SetOperator | 'NOT';
 /** Their order is part of the journal's format. */
 export const BIT_OPERATORS: readonly BitOperator[] = ['AND', 'OR', 'XOR', 'NOT', 'DIFF', 'DIFF1', 'ANDOR', 'ONE'];
 
-const WHOLE_PAGE = BORROWED | DENSE | PAGE_BITS;
+/** The `meta` of ONES. */
+const WHOLE_PAGE = DENSE | PAGE_BITS;
 
-/** The result of BITOP as a new sparse value, as long as the longest operand. */
+/**
+ * The result of BITOP, as long as the longest operand: a new sparse value or, if it is short, an inline one in a
+ * scratch area.
+ */
 export function combine(heap: Heap, operator: BitOperator, values: readonly number[]): number {
   let lengthBytes: Int = 0;
-  for (const value of values) lengthBytes = larger(lengthBytes, lengthOf(heap.home, value));
-  return ValueBuilder.build(heap, lengthBytes, (builder) => {
-    if (operator === 'NOT') {
-      addComplement(heap, builder, values[0], lengthBytes);
-      return;
+  for (let i = 0; i < values.length; i++) lengthBytes = larger(lengthBytes, lengthOf(heap.home, values[i]));
+  const builder =
+    lengthBytes > MAX_INLINE_BYTES ? new ValueBuilder(heap, lengthBytes) : new ShortBuilder(heap, Number(lengthBytes));
+  try {
+    if (operator === 'NOT') addComplement(heap, builder, values[0], lengthBytes);
+    else {
+      for (const walk = walkOf(heap, operator, values); walk.next(); ) {
+        if (walk.metaB === 0) builder.add(walk.page, walk.metaA, walk.dataA);
+        else builder.addCombined(walk.page, walk.keep, walk.metaA, walk.dataA, walk.metaB, walk.dataB);
+      }
     }
-    for (const walk = walkOf(heap, operator, values); walk.next(); ) {
-      if (walk.metaB === 0) builder.add(walk.page, walk.metaA, walk.dataA);
-      else builder.addCombined(walk.page, walk.keep, walk.metaA, walk.dataA, walk.metaB, walk.dataB);
-    }
-  });
+    return builder.finish();
+  } catch (error) {
+    builder.abandon();
+    throw error;
+  }
 }
 
 function walkOf(heap: Heap, operator: SetOperator, values: readonly number[]): Walk {
-  const isPairOfTrees = values.length === 2 && !isInline(heap.home, values[0]) && !isInline(heap.home, values[1]);
-  if (isPairOfTrees && operator === 'AND') return new CommonPageWalk(heap.home, values[0], values[1]);
-  return new PageWalk(heap, operator, values);
+  const { home } = heap;
+  if (values.length !== 2 || isInline(home, values[0]) || isInline(home, values[1]))
+    return new PageWalk(heap, operator, values);
+  const first = operator === 'DIFF1' ? 1 : 0;
+  return new PairWalk(home, truthTable(operator), values[first], values[1 - first]);
 }
 
-function addComplement(heap: Heap, builder: ValueBuilder, value: number, lengthBytes: Int): void {
+function addComplement(heap: Heap, builder: ValueBuilder | ShortBuilder, value: number, lengthBytes: Int): void {
   const last = add(multiply(lengthBytes, 8), -1);
   const lastPage = pageOf(last);
   const cursor = new PageCursor(heap.home, value);
@@ -67,7 +79,7 @@ export function countCombined(heap: Heap, operator: BitOperator, values: readonl
   const second = totalCount(home, values[1]);
   const common = countByPage(heap, 'AND', values);
   if (operator === 'DIFF1') return second - common;
-  return countFromCommon(TRUTH_TABLES[operator], first, second, common);
+  return countFromCommon(truthTable(operator), first, second, common);
 }
 
 function countByPage(heap: Heap, operator: SetOperator, values: readonly number[]): number {

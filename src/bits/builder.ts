@@ -1,5 +1,5 @@
 import type { Heap } from '../heap/heap.js';
-import { CANVAS, LEAF } from '../heap/scratch.js';
+import { CANVAS, LEAF, PAGE_WORDS } from '../heap/scratch.js';
 import { MAX_SLOTS, newNode, numberSlot, pageInSlot, releaseNode, releaseSlot, slotAt } from './directory.js';
 import type { Int } from './int.js';
 import {
@@ -8,12 +8,13 @@ import {
   DENSE,
   IN_SLOT,
   LOOSE,
+  PAGE_BITS,
   SLOT_DATA,
   SLOT_META,
   SLOT_WORDS,
   VALUE_ROOT,
 } from './layout.js';
-import { isSlowToPack, mayBeLoose } from './loose-pages.js';
+import { isLopsided, isSlowToPack } from './loose-pages.js';
 import { arenaOf, countOf, retainPage, sizeOf, visit } from './page.js';
 import { combineDensePages, combinePages, resultData } from './page-pair.js';
 import { newBlock, storeLoose, storePage } from './page-store.js';
@@ -27,25 +28,24 @@ export class ValueBuilder {
   /** Finished nodes that have no parent yet, from `adopted` on. */
   private readonly nodes: number[] = [];
   private adopted = 0;
+  private readonly value: number;
 
-  private constructor(
+  /** Must be followed by `finish` or, if anything throws, by `abandon`. */
+  constructor(
     private readonly heap: Heap,
-    private readonly value: number,
-  ) {}
+    lengthBytes: Int,
+  ) {
+    this.value = newValue(heap, lengthBytes);
+  }
 
   /** Returns a new sparse value with the pages that `fill` adds. If anything throws, nothing stays allocated. */
   static build(heap: Heap, lengthBytes: Int, fill: (builder: ValueBuilder) => void): number {
-    const value = newValue(heap, lengthBytes);
-    const builder = new ValueBuilder(heap, value);
+    const builder = new ValueBuilder(heap, lengthBytes);
     try {
       fill(builder);
-      const root = builder.finish();
-      heap.home.i32[value + VALUE_ROOT] = root;
-      addToCount(heap.home, value, builder.count);
-      return value;
+      return builder.finish();
     } catch (error) {
       builder.abandon();
-      releaseValue(heap, value);
       throw error;
     }
   }
@@ -91,8 +91,28 @@ export class ValueBuilder {
     if (count === 0) {
       releaseSlot(heap, slot);
       this.pending--;
-    } else if (mayBeLoose(count, words) && this.listAsLoose(page)) i32[slot + SLOT_META] = meta | LOOSE;
+      return;
+    }
+    // What comes of two pages that had no smaller kind has none either, unless it is lopsided.
+    const looksSmaller = isLopsided(count, words);
+    if (!looksSmaller && !((metaA | metaB) & (LOOSE | BORROWED))) return;
+    const mayWait = words === PAGE_WORDS && count < PAGE_BITS && (looksSmaller || (metaA | metaB) & LOOSE);
+    if (mayWait && this.listAsLoose(page)) i32[slot + SLOT_META] = meta | LOOSE;
     else storePage(heap, slot, meta, data);
+  }
+
+  finish(): number {
+    const { heap, value } = this;
+    const root = this.nodes.length === 0 && this.pending > 0 ? this.takeLeaf() : this.buildTree();
+    heap.home.i32[value + VALUE_ROOT] = root;
+    addToCount(heap.home, value, this.count);
+    return value;
+  }
+
+  abandon(): void {
+    for (let i = 0; i < this.pending; i++) releaseSlot(this.heap, LEAF + i * SLOT_WORDS);
+    for (const node of this.nodes.slice(this.adopted)) releaseNode(this.heap, node);
+    releaseValue(this.heap, this.value);
   }
 
   /** False if there is no room for another loose page. */
@@ -104,7 +124,7 @@ export class ValueBuilder {
 
   /** An empty slot. */
   private nextSlot(page: number): number {
-    if (this.pending === MAX_SLOTS) this.finishLeaf();
+    if (this.pending === MAX_SLOTS) this.nodes.push(this.takeLeaf());
     const { home } = this.heap;
     const slot = LEAF + this.pending++ * SLOT_WORDS;
     numberSlot(home, slot, page);
@@ -112,14 +132,15 @@ export class ValueBuilder {
     return slot;
   }
 
-  private finishLeaf(): void {
-    this.nodes.push(newNode(this.heap, 0, LEAF, this.pending, this.pending));
+  private takeLeaf(): number {
+    const leaf = newNode(this.heap, 0, LEAF, this.pending, this.pending);
     this.pending = 0;
+    return leaf;
   }
 
-  private finish(): number {
+  private buildTree(): number {
     const { heap, nodes } = this;
-    if (this.pending > 0) this.finishLeaf();
+    if (this.pending > 0) this.nodes.push(this.takeLeaf());
     for (let level = 1; nodes.length - this.adopted > 1; level++) {
       for (const levelEnd = nodes.length; this.adopted < levelEnd; ) {
         const size = Math.min(levelEnd - this.adopted, MAX_SLOTS);
@@ -133,10 +154,5 @@ export class ValueBuilder {
       }
     }
     return nodes.length === 0 ? 0 : nodes[this.adopted];
-  }
-
-  private abandon(): void {
-    for (let i = 0; i < this.pending; i++) releaseSlot(this.heap, LEAF + i * SLOT_WORDS);
-    for (const node of this.nodes.slice(this.adopted)) releaseNode(this.heap, node);
   }
 }

@@ -23,9 +23,10 @@ export class PageCursor {
     this.home = home;
     this.root = isInline(home, value) ? 0 : home.i32[value + VALUE_ROOT];
     if (this.root !== 0) this.descend(fromPage);
-    else if (fromPage === 0 && totalCount(home, value) > 0) {
-      this.page = 0;
-      this.meta = BORROWED | DENSE | totalCount(home, value);
+    else if (fromPage === 0) {
+      const count = totalCount(home, value);
+      if (count > 0) this.page = 0;
+      this.meta = BORROWED | DENSE | count;
       this.data = value + 1;
     }
   }

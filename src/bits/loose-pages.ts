@@ -3,7 +3,7 @@ import { PAGE_WORDS } from '../heap/scratch.js';
 import { MAX_LOOSE_PAGES } from '../limits.js';
 import { END, PageCursor } from './cursor.js';
 import { bitInPage, type Int, pageOf } from './int.js';
-import { DENSE, IN_SLOT, PAGE_BITS, PAGE_HEADER_WORDS, SLOT_DATA, SLOT_META, VALUE_ROOT } from './layout.js';
+import { DENSE, IN_SLOT, PAGE_HEADER_WORDS, SLOT_DATA, SLOT_META, VALUE_ROOT } from './layout.js';
 import { drainLoosePages } from './packing.js';
 import { arenaOf, countOf, sizeOf } from './page.js';
 import { lastInPage } from './page-read.js';
@@ -30,19 +30,16 @@ const RUNS_SLOW_TO_PACK = 64;
 /** After so many busy pages found no room, the loose ones make way. A program that never yields gets no other chance. */
 const MAX_TURNED_AWAY = 2 ** 18;
 const WHOLE_VALUE = -1;
-/** With fewer set bits than this, or fewer clear ones, a dense page may well have a smaller kind. */
-const LOPSIDED_BITS = 6144;
 
-export const mayBeLoose = (count: number, words: number): boolean =>
-  words === PAGE_WORDS && Math.min(count, PAGE_BITS - count) < LOPSIDED_BITS;
+/** True if under a tenth of a dense page's bits are set, or clear, so that it may well have a smaller kind. */
+export const isLopsided = (count: number, words: number): boolean => Math.min(count, words * 32 - count) < words * 3;
 
 export function isSlowToPack(heap: Heap, meta: number, data: number): boolean {
-  if (!(meta & DENSE) || countOf(meta) < UNITS_SLOW_TO_READ) return false;
+  if (!(meta & DENSE) || countOf(meta) < UNITS_SLOW_TO_READ || !isLopsided(countOf(meta), PAGE_WORDS)) return false;
   const arena = arenaOf(heap, meta);
-  const words = sizeOf(arena, meta, data);
   return (
-    mayBeLoose(countOf(meta), words) &&
-    arena.kernels.countRunsOfDense(data, words, RUNS_SLOW_TO_PACK) >= RUNS_SLOW_TO_PACK
+    sizeOf(arena, meta, data) === PAGE_WORDS &&
+    arena.kernels.countRunsOfDense(data, PAGE_WORDS, RUNS_SLOW_TO_PACK) >= RUNS_SLOW_TO_PACK
   );
 }
 

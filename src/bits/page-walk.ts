@@ -1,5 +1,5 @@
 import type { Heap } from '../heap/heap.js';
-import { ADDRESSES, CANVAS, FOLD, FOLD_REPEATS, PAGE_WORDS, STENCIL } from '../heap/scratch.js';
+import { ADDRESSES, CANVAS, FOLD, FOLD_REPEATS, ONES, PAGE_WORDS, STENCIL } from '../heap/scratch.js';
 import { END, PageCursor } from './cursor.js';
 import { DENSE } from './layout.js';
 import { AND, AND_NOT, arenaOf, OR, reachWords, scratchBeside, sizeOf, visit, XOR } from './page.js';
@@ -9,15 +9,11 @@ import { canvasAsPage, loadCanvas, paint } from './page-paint.js';
 export type SetOperator = 'AND' | 'OR' | 'XOR' | 'DIFF' | 'DIFF1' | 'ANDOR' | 'ONE';
 
 /** What each operator comes to for two pages, A and B, where one of them may stand for several. */
-export const TRUTH_TABLES: Record<SetOperator, number> = {
-  AND,
-  OR,
-  XOR,
-  ONE: XOR,
-  ANDOR: AND,
-  DIFF: AND_NOT,
-  DIFF1: AND_NOT,
-};
+export function truthTable(operator: SetOperator): number {
+  if (operator === 'AND' || operator === 'ANDOR') return AND;
+  if (operator === 'OR') return OR;
+  return operator === 'XOR' || operator === 'ONE' ? XOR : AND_NOT;
+}
 
 /** So many dense pages are folded side by side. */
 const FOLDED_AT_ONCE = 8;
@@ -51,17 +47,21 @@ export class PageWalk implements Walk {
   /** The operands that are only looked up at those pages. */
   private readonly followers: PageCursor[];
   /** The `meta` and `data` of the pages at this number: the leaders' first. */
-  private readonly found: number[] = [];
+  private readonly found: number[];
 
   constructor(heap: Heap, operator: SetOperator, values: readonly number[]) {
     this.heap = heap;
     this.operator = operator;
-    this.leaders = [];
-    this.followers = [];
     const allLead = operator === 'OR' || operator === 'XOR' || operator === 'ONE';
+    const firstLeader = operator === 'DIFF1' ? 1 : 0;
+    const leaderCount = allLead || operator === 'DIFF1' ? values.length - firstLeader : 1;
+    this.leaders = new Array(leaderCount);
+    this.followers = new Array(values.length - leaderCount);
+    this.found = new Array(values.length * 2);
     for (let i = 0; i < values.length; i++) {
-      const leads = allLead || (i === 0) !== (operator === 'DIFF1');
-      (leads ? this.leaders : this.followers).push(new PageCursor(heap.home, values[i]));
+      const cursor = new PageCursor(heap.home, values[(firstLeader + i) % values.length]);
+      if (i < leaderCount) this.leaders[i] = cursor;
+      else this.followers[i - leaderCount] = cursor;
     }
     for (let i = (this.leaders.length >> 1) - 1; i >= 0; i--) this.siftDown(i);
   }
@@ -112,13 +112,14 @@ export class PageWalk implements Walk {
 
   private reduce(led: number, end: number): void {
     const { operator } = this;
-    this.keep = TRUTH_TABLES[operator];
+    this.keep = truthTable(operator);
     if (operator === 'ONE' && end > 4) {
       this.foldForOne(end);
       return;
     }
-    // A is the first page and B all the others folded into one, except that DIFF1 subtracts from the fold.
-    const split = operator === 'DIFF1' ? led : 2;
+    // The pages before the split are folded into A, and the others into B.
+    const isAssociative = operator === 'AND' || operator === 'OR' || operator === 'XOR';
+    const split = isAssociative && end > 4 ? end : operator === 'DIFF1' ? led : 2;
     const folding = operator === 'AND' || operator === 'XOR' ? this.keep : OR;
     this.metaA = this.fold(folding, 0, split);
     this.dataA = split > 2 ? FOLD : this.found[1];
@@ -132,9 +133,10 @@ export class PageWalk implements Walk {
     if (end - start === 2) return found[start];
     const arena = arenaOf(heap, found[start]);
     const words = this.reach(start, end);
-    loadCanvas(arena, FOLD, words, found[start], found[start + 1]);
+    if (keep === AND) arena.copyWords(FOLD, arena, ONES, words);
+    else arena.kernels.clearWords(FOLD, words);
     let listed = 0;
-    for (let i = start + 2; i < end; i += 2) {
+    for (let i = start; i < end; i += 2) {
       const meta = found[i];
       const isWholeAndHere =
         meta & DENSE && arenaOf(heap, meta) === arena && sizeOf(arena, meta, found[i + 1]) === PAGE_WORDS;

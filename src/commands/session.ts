@@ -65,8 +65,8 @@ export abstract class Session {
     if (args.count - first > MAX_SOURCE_KEYS) {
       throw new FarbitError('TOO_LARGE', `one command may combine ${MAX_SOURCE_KEYS} keys; combine them in groups`);
     }
-    const keys: Key[] = [];
-    for (let i = first; i < args.count; i++) keys.push(args.key(i, this.nthKey(i - first)));
+    const keys = new Array<Key>(args.count - first);
+    for (let i = 0; i < keys.length; i++) keys[i] = args.key(first + i, this.nthKey(i));
     return keys;
   }
 

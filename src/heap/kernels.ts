@@ -17,8 +17,11 @@ export interface Kernels {
   /** The first slot from `page` on in a tree that is not empty, or 0. `leafOfSought` then gives its leaf. */
   seekSlot(root: number, page: number): number;
   leafOfSought(): number;
-  /** Writes the slots of each page from `fromPage` on that both trees have, as at most `cap` pairs. Returns how many. */
-  listCommonSlots(target: number, rootA: number, rootB: number, fromPage: number, cap: number): number;
+  /**
+   * Writes two slots for each page from `fromPage` on at which the operator may keep bits, at most `cap` pairs, and
+   * returns how many. A page that only one tree has comes first in its pair, with 0 after it.
+   */
+  listSlotPairs(keep: number, target: number, rootA: number, rootB: number, fromPage: number, cap: number): number;
   /** How many of these ascending units are below `bit`. */
   unitsBelow(data: number, units: number, bit: number): number;
 

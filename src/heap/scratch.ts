@@ -14,6 +14,8 @@ function area(words: number): number {
 
 /** A dense result. */
 export const CANVAS = area(PAGE_WORDS);
+/** A short result, as an inline value. */
+export const SHORT_VALUE = area(64);
 /** Many operands folded into one. */
 export const FOLD = area(PAGE_WORDS);
 /** The bits that two or more of the folded operands have. */

@@ -95,17 +95,23 @@ export class Keyspace {
     this.changed(key)?.stored(this.index, key, placed, deadline);
   }
 
-  /** As `put`, but the caller reports the change. Returns the value as stored. */
+  /** As `put`, but the caller reports the change. An inline value that is not the key's own will do too. */
   place(key: Key, value: number, deadline: Int): number {
     const { heap } = this;
-    const length = lengthOf(heap.home, value);
+    const { home } = heap;
+    if (isInline(home, value)) {
+      const placed = this.makeInline(key, home.i32[value], deadline);
+      home.copyWords(placed + 1, home, value + 1, (home.i32[value] + 3) >> 2);
+      return placed;
+    }
+    const length = lengthOf(home, value);
     try {
       if (length <= MAX_INLINE_BYTES) {
         readBytes(heap, value, 0, Number(length), shortValue, 0);
-        return this.placeInline(key, shortValue, 0, Number(length), deadline);
+        return this.placeBytes(key, shortValue, 0, Number(length), deadline);
       }
       const entry = this.entryToReplace(key, 0, deadline);
-      this.table.replaceValue(key, entry, retainValue(heap.home, value), 0);
+      this.table.replaceValue(key, entry, retainValue(home, value), 0);
       return value;
     } finally {
       releaseValue(heap, value);
@@ -115,7 +121,7 @@ export class Keyspace {
   putBytes(key: Key, source: Buffer, start: number, bytes: number, deadline: Int): void {
     if (bytes > MAX_INLINE_BYTES) this.put(key, valueFromBytes(this.heap, source, start, bytes), deadline);
     else {
-      const placed = this.placeInline(key, source, start, bytes, deadline);
+      const placed = this.placeBytes(key, source, start, bytes, deadline);
       this.changed(key)?.stored(this.index, key, placed, deadline);
     }
   }
@@ -125,11 +131,7 @@ export class Keyspace {
     const { home } = this.heap;
     const entry = from.table.find(source);
     const value = valueIn(home.i32, entry);
-    const deadline = from.table.deadlineOf(entry);
-    if (isInline(home, value)) {
-      readBytes(this.heap, value, 0, home.i32[value], shortValue, 0);
-      this.placeInline(key, shortValue, 0, home.i32[value], deadline);
-    } else this.place(key, retainValue(home, value), deadline);
+    this.place(key, isInline(home, value) ? value : retainValue(home, value), from.table.deadlineOf(entry));
     this.changed(key)?.copied(this.index, key, from.index, source);
   }
 
@@ -215,13 +217,17 @@ export class Keyspace {
     return valueIn(home.i32, entry);
   }
 
-  private placeInline(key: Key, source: Buffer, start: number, bytes: number, deadline: Int): number {
-    const { home } = this.heap;
+  private placeBytes(key: Key, source: Buffer, start: number, bytes: number, deadline: Int): number {
+    const value = this.makeInline(key, bytes, deadline);
+    copyBytes(this.heap.home.u8, (value + 1) * 4, source, start, bytes);
+    return value;
+  }
+
+  /** Gives the key an inline value of zeros. */
+  private makeInline(key: Key, bytes: number, deadline: Int): number {
     const entry = this.entryToReplace(key, bytes, deadline);
     this.table.replaceValue(key, entry, 0, bytes);
-    const value = valueIn(home.i32, entry);
-    copyBytes(home.u8, (value + 1) * 4, source, start, bytes);
-    return value;
+    return valueIn(this.heap.home.i32, entry);
   }
 
   private entryToReplace(key: Key, inlineBytes: number, deadline: Int): number {

@@ -8,7 +8,7 @@ import { BLOCKED, CHANGED } from '../bits/layout.js';
 import { noteWholeUse } from '../bits/loose-pages.js';
 import type { OffsetList } from '../bits/offset-list.js';
 import type { Range } from '../bits/ranges.js';
-import { lengthOf, releaseValue, retainValue, totalCount } from '../bits/value.js';
+import { isInline, lengthOf, releaseValue, totalCount } from '../bits/value.js';
 import type { Key } from './key.js';
 import { NO_DEADLINE } from './key-table.js';
 import type { Keyspace } from './keyspace.js';
@@ -98,21 +98,25 @@ export function combineKeys(
   sources: readonly Key[],
   check?: (result: number) => void,
 ): Int {
-  const { heap } = space;
+  const { heap, store } = space;
+  const { home } = heap;
   const values = readAll(space, sources);
   const result = combine(heap, operator, values);
-  for (const value of values)
-    space.store.derivedBytes += Math.min(totalCount(heap.home, value) * 2, Number(lengthOf(heap.home, value)));
-  const length = lengthOf(heap.home, result);
   try {
     check?.(result);
-    if (length === 0) space.remove(key);
-    else {
-      space.place(key, retainValue(heap.home, result), NO_DEADLINE);
-      space.changed(key)?.combined(space.index, key, operator, sources, values);
-    }
-  } finally {
-    releaseValue(heap, result);
+  } catch (error) {
+    if (!isInline(home, result)) releaseValue(heap, result);
+    throw error;
+  }
+  for (const value of values) {
+    if (!isInline(home, value))
+      store.derivedBytes += Math.min(totalCount(home, value) * 2, Number(lengthOf(home, value)));
+  }
+  const length = lengthOf(home, result);
+  if (length === 0) space.remove(key);
+  else {
+    space.place(key, result, NO_DEADLINE);
+    space.changed(key)?.combined(space.index, key, operator, sources, values);
   }
   return length;
 }

@@ -2,13 +2,14 @@ import { BIT_OPERATORS, type BitOperator } from '../../bits/algebra.js';
 import type { Int } from '../../bits/int.js';
 import type { Args } from '../args.js';
 import type { FieldPlan } from '../field-plan.js';
+import { keyword } from '../keyword.js';
 import { badBit, syntaxError } from '../refusals.js';
 import type { Reply } from '../reply.js';
 import type { Session } from '../session.js';
 
 // Arguments and replies that Redis's bit commands and Farbit's own have in common.
 
-const OPERATOR_WORDS = BIT_OPERATORS.map((operator) => operator.toLowerCase());
+const OPERATOR_WORDS = BIT_OPERATORS.map((operator) => keyword(operator.toLowerCase()));
 
 export const OPERATOR_SYNTAX = `<${BIT_OPERATORS.join(' | ')}>`;
 export const FIELDS_SYNTAX =
@@ -31,9 +32,8 @@ export function isInBits(args: Args, index: number): boolean {
 }
 
 export function operatorAt(args: Args, index: number): BitOperator {
-  const found = OPERATOR_WORDS.findIndex((word) => args.is(index, word));
-  if (found < 0) throw syntaxError();
-  return BIT_OPERATORS[found];
+  for (let i = 0; i < OPERATOR_WORDS.length; i++) if (args.matches(index, OPERATOR_WORDS[i])) return BIT_OPERATORS[i];
+  throw syntaxError();
 }
 
 export function replyWithFields({ operations, count }: FieldPlan, reply: Reply): void {

@@ -49,7 +49,13 @@ export function countDense(data: usize, from: i32, to: i32): i32 {
 export function countDenseInRuns(data: usize, words: i32, runs: usize, units: i32): i32 {
   let count = 0;
   for (let i = 0; i < units; i += 2) {
-    count += countDense(data, unitAt(runs << 2, i), min(unitAt(runs << 2, i + 1), (words << 5) - 1));
+    const first = unitAt(runs << 2, i);
+    const last = min(unitAt(runs << 2, i + 1), (words << 5) - 1);
+    if (((last - first) as u32) >= 56) count += countDense(data, first, last);
+    else
+      count += popcnt(
+        (bswap<u64>(load<u64>((data << 2) + (first >> 3))) << (first & 7)) >> (63 - (last - first)),
+      ) as i32;
   }
   return count;
 }

@@ -4,6 +4,7 @@ import { ValueBuilder } from './builder.js';
 import { PageCursor } from './cursor.js';
 import { add, bitInPage, type Int, larger, multiply, pageOf } from './int.js';
 import { DENSE, PAGE_BITS } from './layout.js';
+import { noteWholeUse } from './loose-pages.js';
 import { countOf, LAST_BIT, XOR } from './page.js';
 import { countCommon, countFromCommon } from './page-pair.js';
 import { stageRun } from './page-stage.js';
@@ -47,15 +48,18 @@ export function combine(heap: Heap, operator: BitOperator, values: readonly numb
 
 function walkOf(heap: Heap, operator: SetOperator, values: readonly number[]): Walk {
   const { home } = heap;
-  if (values.length !== 2 || isInline(home, values[0]) || isInline(home, values[1]))
+  if (values.length !== 2 || isInline(home, values[0]) || isInline(home, values[1])) {
+    if (values.length > 2) for (const value of values) noteWholeUse(heap, value);
     return new PageWalk(heap, operator, values);
+  }
   const first = operator === 'DIFF1' ? 1 : 0;
-  return new PairWalk(home, truthTable(operator), values[first], values[1 - first]);
+  return new PairWalk(heap, truthTable(operator), values[first], values[1 - first]);
 }
 
 function addComplement(heap: Heap, builder: ValueBuilder | ShortBuilder, value: number, lengthBytes: Int): void {
   const last = add(multiply(lengthBytes, 8), -1);
   const lastPage = pageOf(last);
+  noteWholeUse(heap, value);
   const cursor = new PageCursor(heap.home, value);
   for (let page = 0; page <= lastPage; page++) {
     const lastBit = page === lastPage ? bitInPage(last) : LAST_BIT;
@@ -69,7 +73,7 @@ function addComplement(heap: Heap, builder: ValueBuilder | ShortBuilder, value: 
   }
 }
 
-/** The set bits of what `combine` would give. Allocates nothing in the heap. */
+/** The set bits of what `combine` would give. */
 export function countCombined(heap: Heap, operator: BitOperator, values: readonly number[]): Int {
   const { home } = heap;
   if (operator === 'NOT') return add(multiply(lengthOf(home, values[0]), 8), -totalCount(home, values[0]));

@@ -28,6 +28,7 @@ export class ValueBuilder {
   /** Finished nodes that have no parent yet, from `adopted` on. */
   private readonly nodes: number[] = [];
   private adopted = 0;
+  private readonly loosePages: number[] = [];
   private readonly value: number;
 
   /** Must be followed by `finish` or, if anything throws, by `abandon`. */
@@ -106,10 +107,12 @@ export class ValueBuilder {
     const root = this.nodes.length === 0 && this.pending > 0 ? this.takeLeaf() : this.buildTree();
     heap.home.i32[value + VALUE_ROOT] = root;
     addToCount(heap.home, value, this.count);
+    if (this.loosePages.length > 0) heap.loose.pagesOf.set(value, this.loosePages);
     return value;
   }
 
   abandon(): void {
+    this.heap.loose.count -= this.loosePages.length;
     for (let i = 0; i < this.pending; i++) releaseSlot(this.heap, LEAF + i * SLOT_WORDS);
     for (const node of this.nodes.slice(this.adopted)) releaseNode(this.heap, node);
     releaseValue(this.heap, this.value);
@@ -118,7 +121,8 @@ export class ValueBuilder {
   /** False if there is no room for another loose page. */
   private listAsLoose(page: number): boolean {
     if (!this.heap.mayLoosen) return false;
-    this.heap.loose.add(this.value, page);
+    this.heap.loose.count++;
+    this.loosePages.push(page);
     return true;
   }
 

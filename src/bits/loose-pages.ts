@@ -22,7 +22,7 @@ import { isInline, totalCount } from './value.js';
 const SAMPLING_INTERVAL = 17;
 /** By this many samples, or uses of a whole value, loosening would have paid for itself. */
 const BUSY_USES = 3;
-/** With fewer units than these, a page is as fast as plain bits to probe, and to read whole. */
+/** With fewer units than these, a page is as fast as plain bits to probe or to probe with, and to read whole. */
 const UNITS_SLOW_TO_PROBE = 32;
 const UNITS_SLOW_TO_READ = 256;
 /** Fewer runs than this are quickly found in plain bits. */
@@ -60,7 +60,18 @@ export function samplePage(heap: Heap, value: number, offset: Int): void {
   if (packedUnits(heap, meta, data) < UNITS_SLOW_TO_PROBE + loose.count * 2) return;
   // Ascending writes shift nothing, and soon move on to another page.
   if (bitInPage(offset) >= lastInPage(arenaOf(heap, meta), meta, data)) return;
-  if (loose.warm(value, page) >= BUSY_USES) loosen(heap, value, page);
+  warmPage(heap, value, page);
+}
+
+/** True if A would be combined with B much faster if it were loose. */
+export const isSlowToCombine = (heap: Heap, metaA: number, dataA: number, metaB: number): boolean =>
+  countOf(metaA) >= UNITS_SLOW_TO_READ &&
+  countOf(metaB) >= UNITS_SLOW_TO_PROBE &&
+  packedUnits(heap, metaA, dataA) >= UNITS_SLOW_TO_READ;
+
+/** Counts a use of a packed page. May pack or loosen any page. */
+export function warmPage(heap: Heap, value: number, page: number): void {
+  if (heap.loose.warm(value, page) >= BUSY_USES) loosen(heap, value, page);
 }
 
 /** To be called before all of a value is read. */
@@ -81,17 +92,17 @@ function loosenValue(heap: Heap, value: number): void {
 function loosen(heap: Heap, value: number, page: number): void {
   const { home, loose } = heap;
   if (!heap.mayLoosen) {
-    if (++loose.turnedAway > MAX_TURNED_AWAY) drainLoosePages(heap, MAX_LOOSE_PAGES + 1);
+    if (++loose.turnedAway > MAX_TURNED_AWAY) drainLoosePages(heap, Number.POSITIVE_INFINITY);
     return;
   }
   const slot = home.kernels.findSlot(home.i32[value + VALUE_ROOT], page, 1);
   if (slot < 0) return;
   const meta = home.i32[slot + SLOT_META];
   const data = home.i32[slot + SLOT_DATA];
-  if (arenaOf(heap, meta).i32[data - PAGE_HEADER_WORDS] > 1) return;
+  if (meta & DENSE || arenaOf(heap, meta).i32[data - PAGE_HEADER_WORDS] > 1) return;
   try {
     storeLoose(heap, slot, meta, data);
-    if (!loose.pagesOf.get(value)?.includes(page)) loose.add(value, page);
+    loose.add(value, page);
   } catch (error) {
     if (!isOutOfMemory(error)) throw error;
   }

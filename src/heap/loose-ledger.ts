@@ -4,7 +4,7 @@ const HEAT_SHIFT = 13;
 export class LooseLedger {
   /** For each value, the numbers of its loose pages. A listed page may since have been replaced or removed. */
   readonly pagesOf = new Map<number, number[]>();
-  /** How many pages are listed. */
+  /** How many pages are listed, here or by a builder that has yet to hand its list over. */
   count = 0;
   /** While true, pages are packed and none is loosened. */
   isDraining = false;
@@ -15,9 +15,10 @@ export class LooseLedger {
   private readonly heat = new Int32Array(1 << HEAT_SHIFT);
 
   add(value: number, page: number): void {
-    const pages = this.pagesOf.get(value);
-    if (pages === undefined) this.pagesOf.set(value, [page]);
-    else pages.push(page);
+    const pages = this.pagesOf.get(value) ?? [];
+    if (pages.includes(page)) return;
+    pages.push(page);
+    this.pagesOf.set(value, pages);
     this.count++;
   }
 

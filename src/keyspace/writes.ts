@@ -5,7 +5,6 @@ import { writeBytes } from '../bits/bytes.js';
 import { type FieldType, writeField } from '../bits/field.js';
 import { add, bitInPage, bytesThrough, type Int, pageOf } from '../bits/int.js';
 import { BLOCKED, CHANGED } from '../bits/layout.js';
-import { noteWholeUse } from '../bits/loose-pages.js';
 import type { OffsetList } from '../bits/offset-list.js';
 import type { Range } from '../bits/ranges.js';
 import { isInline, lengthOf, releaseValue, totalCount } from '../bits/value.js';
@@ -79,14 +78,11 @@ export function setKeyBytes(
   space.changed(key)?.bytesSet(space.index, key, fromByte, source, start, bytes);
 }
 
-/** The values of the operands of a set operation, 0 for keys that are missing. */
+/** The values of several keys at once, 0 for those that are missing. */
 export function readAll(space: Keyspace, keys: readonly Key[]): number[] {
   // Expiring one key moves no other's entry, so the earlier addresses hold.
   const values = new Array<number>(keys.length);
-  for (let i = 0; i < keys.length; i++) {
-    values[i] = space.read(keys[i]);
-    noteWholeUse(space.heap, values[i]);
-  }
+  for (let i = 0; i < keys.length; i++) values[i] = space.read(keys[i]);
   return values;
 }
 

@@ -12,6 +12,7 @@ import {
   SLOT_DATA,
   SLOT_META,
   SLOT_WORDS,
+  VALUE_LOOSE_LIST,
   VALUE_ROOT,
 } from './layout.js';
 import { isLopsided, isSlowToPack } from './loose-pages.js';
@@ -107,7 +108,8 @@ export class ValueBuilder {
     const root = this.nodes.length === 0 && this.pending > 0 ? this.takeLeaf() : this.buildTree();
     heap.home.i32[value + VALUE_ROOT] = root;
     addToCount(heap.home, value, this.count);
-    if (this.loosePages.length > 0) heap.loose.pagesOf.set(value, this.loosePages);
+    if (this.loosePages.length > 0)
+      heap.home.i32[value + VALUE_LOOSE_LIST] = heap.loose.open({ value, pages: this.loosePages });
     return value;
   }
 

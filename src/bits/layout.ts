@@ -36,6 +36,7 @@ export const PAGE_HEADER_WORDS = 2;
 export const VALUE_COUNT = 1;
 export const VALUE_LENGTH = 3;
 export const VALUE_ROOT = 5;
+export const VALUE_LOOSE_LIST = 6;
 
 // What became of an attempt to write in place.
 export const UNCHANGED = 0;

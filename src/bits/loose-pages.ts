@@ -3,7 +3,7 @@ import { PAGE_WORDS } from '../heap/scratch.js';
 import { MAX_LOOSE_PAGES } from '../limits.js';
 import { END, PageCursor } from './cursor.js';
 import { bitInPage, type Int, pageOf } from './int.js';
-import { DENSE, IN_SLOT, PAGE_HEADER_WORDS, SLOT_DATA, SLOT_META, VALUE_ROOT } from './layout.js';
+import { DENSE, IN_SLOT, PAGE_HEADER_WORDS, SLOT_DATA, SLOT_META, VALUE_LOOSE_LIST, VALUE_ROOT } from './layout.js';
 import { drainLoosePages } from './packing.js';
 import { arenaOf, countOf, sizeOf } from './page.js';
 import { lastInPage } from './page-read.js';
@@ -102,8 +102,13 @@ function loosen(heap: Heap, value: number, page: number): void {
   if (meta & DENSE || arenaOf(heap, meta).i32[data - PAGE_HEADER_WORDS] > 1) return;
   try {
     storeLoose(heap, slot, meta, data);
-    loose.add(value, page);
   } catch (error) {
-    if (!isOutOfMemory(error)) throw error;
+    if (isOutOfMemory(error)) return;
+    throw error;
   }
+  const list = loose.lists[home.i32[value + VALUE_LOOSE_LIST]];
+  if (list?.pages.includes(page)) return;
+  loose.count++;
+  if (list === null) home.i32[value + VALUE_LOOSE_LIST] = loose.open({ value, pages: [page] });
+  else list.pages.push(page);
 }

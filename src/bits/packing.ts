@@ -1,13 +1,14 @@
 import { type Heap, isOutOfMemory } from '../heap/heap.js';
-import { LOOSE, SLOT_DATA, SLOT_META, VALUE_ROOT } from './layout.js';
+import { LOOSE, SLOT_DATA, SLOT_META, VALUE_LOOSE_LIST, VALUE_ROOT } from './layout.js';
 import { storePage } from './page-store.js';
 
 // Gives loose pages their smallest kind again. That changes no bit, so it is done in place even to a shared value.
 
-/** Packs at most `limit` of the value's loose pages. Returns how many. */
+/** Packs at most `limit` of a sparse value's loose pages. Returns how many. */
 export function packValue(heap: Heap, value: number, limit = Number.POSITIVE_INFINITY): number {
   const { home, loose } = heap;
-  const pages = loose.count === 0 ? undefined : loose.pagesOf.get(value);
+  const index = home.i32[value + VALUE_LOOSE_LIST];
+  const pages = loose.lists[index]?.pages;
   if (pages === undefined) return 0;
   const packed = Math.min(pages.length, limit);
   for (let i = 0; i < packed; i++) {
@@ -17,7 +18,10 @@ export function packValue(heap: Heap, value: number, limit = Number.POSITIVE_INF
     pages.pop();
     loose.count--;
   }
-  if (pages.length === 0) loose.pagesOf.delete(value);
+  if (pages.length === 0) {
+    loose.close(index);
+    home.i32[value + VALUE_LOOSE_LIST] = 0;
+  }
   return packed;
 }
 
@@ -26,8 +30,8 @@ export function drainLoosePages(heap: Heap, limit: number): void {
   const { loose } = heap;
   let left = limit;
   try {
-    for (const value of loose.pagesOf.keys()) {
-      left -= packValue(heap, value, left);
+    for (const list of loose.lists) {
+      if (list !== null) left -= packValue(heap, list.value, left);
       if (left === 0) return;
     }
   } catch (error) {

@@ -15,6 +15,7 @@ import {
   MAX_ARRAY_COUNT,
   type RoaringWidth,
 } from './roaring-format.js';
+import { isInline } from './value.js';
 
 const BUCKET_PAGES = 65536;
 
@@ -28,7 +29,7 @@ interface Bucket {
 const bucketOf = (cursor: PageCursor): number => Math.floor(cursor.page / BUCKET_PAGES);
 
 export function writeRoaring(heap: Heap, value: number, width: RoaringWidth): Buffer {
-  packValue(heap, value);
+  if (!isInline(heap.home, value)) packValue(heap, value);
   const lastPage = lastPageCursor(heap.home, value).page;
   if (width === 32 && lastPage !== END && lastPage >= BUCKET_PAGES) {
     throw new FarbitError('OUT_OF_RANGE', 'the key has bits above 2^32 - 1; export it as 64-bit');

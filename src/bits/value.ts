@@ -3,7 +3,7 @@ import type { Arena } from '../heap/arena.js';
 import type { Heap } from '../heap/heap.js';
 import { insertSlot, nodeBytes, ownSlot, releaseNode, removeSlot } from './directory.js';
 import { highHalf, type Int, joinHalves, lowHalf } from './int.js';
-import { BORROWED, DENSE, SLOT_META, VALUE_COUNT, VALUE_LENGTH, VALUE_ROOT } from './layout.js';
+import { BORROWED, DENSE, SLOT_META, VALUE_COUNT, VALUE_LENGTH, VALUE_LOOSE_LIST, VALUE_ROOT } from './layout.js';
 import { packValue } from './packing.js';
 import { countOf } from './page.js';
 import { storePage } from './page-store.js';
@@ -11,13 +11,13 @@ import { storePage } from './page-store.js';
 /*
  * A value is a word address in the home arena. 0 stands for a missing key and reads as an empty string.
  *
- *   inline:  | length | bytes, zero-padded to a word |                        Lies beside its key.
- *   sparse:  | -references | set bits (a double) | length (64 bits) | root |  A block of its own.
+ *   inline:  | length | bytes, zero-padded to a word |                                     Lies beside its key.
+ *   sparse:  | -references | set bits (a double) | length (64 bits) | root | loose list |  A block of its own.
  *
  * The length is kept apart from the bits: every bit of it that no page holds is zero. No page is empty.
  */
 export const MAX_INLINE_BYTES = 128;
-const SPARSE_WORDS = 6;
+const SPARSE_WORDS = 7;
 
 /** Word 0 of an arena stays zero, which makes the missing value an inline one of no length. */
 export const isInline = (home: Arena, value: number): boolean => home.i32[value] >= 0;
@@ -48,6 +48,7 @@ export function newValue(heap: Heap, lengthBytes: Int): number {
   home.i32[value] = -1;
   home.f64[(value + VALUE_COUNT) >> 1] = 0;
   home.i32[value + VALUE_ROOT] = 0;
+  home.i32[value + VALUE_LOOSE_LIST] = 0;
   setSparseLength(home, value, lengthBytes);
   return value;
 }
@@ -61,7 +62,7 @@ export function retainValue(home: Arena, value: number): number {
 export function releaseValue(heap: Heap, value: number): void {
   const { i32 } = heap.home;
   if (++i32[value] < 0) return;
-  heap.loose.forget(value);
+  if (i32[value + VALUE_LOOSE_LIST] !== 0) heap.loose.close(i32[value + VALUE_LOOSE_LIST]);
   if (i32[value + VALUE_ROOT] !== 0) releaseNode(heap, i32[value + VALUE_ROOT]);
   heap.free(value);
 }
@@ -71,7 +72,7 @@ export const isShared = (home: Arena, value: number): boolean => home.i32[value]
 /** A sparse value that may be written to, and shares its pages with the inline or sparse original until then. */
 export function editableCopy(heap: Heap, value: number): number {
   const { home } = heap;
-  packValue(heap, value);
+  if (!isInline(home, value)) packValue(heap, value);
   const copy = newValue(heap, lengthOf(home, value));
   const count = totalCount(home, value);
   if (count === 0) return copy;

@@ -1,9 +1,15 @@
 const HEAT_SHIFT = 13;
 
+/** The loose pages of one value, by number. A listed page may since have been replaced or removed. */
+export interface LooseList {
+  readonly value: number;
+  readonly pages: number[];
+}
+
 /** Which pages are loose, and which are busy enough to be; see `bits/loose-pages.ts`. */
 export class LooseLedger {
-  /** For each value, the numbers of its loose pages. A listed page may since have been replaced or removed. */
-  readonly pagesOf = new Map<number, number[]>();
+  /** A value holds the index of its list. Index 0 stands for none. */
+  readonly lists: (LooseList | null)[] = [null];
   /** How many pages are listed, here or by a builder that has yet to hand its list over. */
   count = 0;
   /** While true, pages are packed and none is loosened. */
@@ -13,20 +19,19 @@ export class LooseLedger {
   turnedAway = 0;
   /** Each counter has a hash in its top 24 bits. A newcomer takes it over, so only what comes back soon adds up. */
   private readonly heat = new Int32Array(1 << HEAT_SHIFT);
+  private readonly freeIndexes: number[] = [];
 
-  add(value: number, page: number): void {
-    const pages = this.pagesOf.get(value) ?? [];
-    if (pages.includes(page)) return;
-    pages.push(page);
-    this.pagesOf.set(value, pages);
-    this.count++;
+  /** Takes a list whose pages are counted already, and returns its index. */
+  open(list: LooseList): number {
+    const index = this.freeIndexes.pop() ?? this.lists.length;
+    this.lists[index] = list;
+    return index;
   }
 
-  forget(value: number): void {
-    const pages = this.count === 0 ? undefined : this.pagesOf.get(value);
-    if (pages === undefined) return;
-    this.count -= pages.length;
-    this.pagesOf.delete(value);
+  close(index: number): void {
+    this.count -= this.lists[index]?.pages.length ?? 0;
+    this.lists[index] = null;
+    this.freeIndexes.push(index);
   }
 
   /** Counts a use of a part of a value. Returns how many it has had lately, modulo 256. */

@@ -129,7 +129,7 @@ export class KeyTable {
   bytesOf(entry: number): number {
     const { home } = this.heap;
     const value = valueIn(home.i32, entry);
-    packValue(this.heap, value);
+    if (!isInline(home, value)) packValue(this.heap, value);
     const shares = BUCKET_BYTES + (queuePlace(home.i32, entry) < 0 ? 0 : QUEUE_ITEM_BYTES);
     return blockBytes(home, entry) + shares + (isInline(home, value) ? 0 : valueBytes(this.heap, value, false));
   }

@@ -13,6 +13,7 @@ import {
   RUNS,
   SLOT_DATA,
   SLOT_META,
+  VALUE_LOOSE_LIST,
   VALUE_ROOT,
 } from '../../src/bits/layout.js';
 import * as page from '../../src/bits/page.js';
@@ -113,7 +114,9 @@ export function checkInvariants(store: Store): void {
       return;
     }
     reach(0, value, -i32[value]);
-    const totals = { count: 0, page: -1, bit: 0, loose: heap.loose.pagesOf.get(value) ?? [] };
+    const list = heap.loose.lists[i32[value + VALUE_LOOSE_LIST]];
+    assert.equal(list?.value ?? 0, i32[value + VALUE_LOOSE_LIST] && value);
+    const totals = { count: 0, page: -1, bit: 0, loose: list?.pages ?? [] };
     if (i32[value + VALUE_ROOT] !== 0) checkNode(i32[value + VALUE_ROOT], reached[0].get(value)?.seen === 1, totals, 0);
     assert.equal(totalCount(home, value), totals.count);
     if (totals.count > 0) assert(bytesThrough(offsetAt(totals.page, totals.bit)) <= length, 'a bit lies past the end');
@@ -145,10 +148,10 @@ export function checkInvariants(store: Store): void {
     for (const segment of [...table.buckets.list.segments, ...table.expiries.items.segments]) reach(0, segment);
   }
 
-  const listed = [...heap.loose.pagesOf];
-  assert.equal(listed.flatMap(([, pages]) => pages).length, heap.loose.count);
+  const listed = heap.loose.lists.filter((list) => list !== null);
+  assert.equal(listed.flatMap(({ pages }) => pages).length, heap.loose.count);
   assert(heap.loose.count <= MAX_LOOSE_PAGES);
-  for (const [value] of listed) assert(reached[0].has(value), 'the ledger lists a value that is gone');
+  for (const { value } of listed) assert(reached[0].has(value), 'the ledger lists a value that is gone');
 
   for (const [index, { arena, topWord, usedWords }] of heap.allocators.entries()) {
     let used = 0;

@@ -1,5 +1,5 @@
 /** Below this, a loop is faster than the call into Node. */
-const SHORT_BYTES = 48;
+const SHORT_BYTES = 24;
 
 /** Copies between two different buffers. */
 export function copyBytes(target: Buffer, at: number, source: Buffer, start: number, bytes: number): void {

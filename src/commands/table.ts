@@ -48,6 +48,7 @@ const bucketOf = (length: number, first: number, last: number): number =>
 
 export class CommandTable {
   readonly commands: Command[] = [];
+  private readonly byName = new Map<string, Command>();
   private readonly buckets: Command[][] = Array.from({ length: 512 }, () => []);
 
   constructor(families: readonly Family[]) {
@@ -58,12 +59,13 @@ export class CommandTable {
         else this.container(name, group).subcommands.push(new Command(`${name}|${word}`, group, spec));
       }
     }
+    for (const command of this.commands.flatMap((top) => [top, ...top.subcommands]))
+      this.byName.set(command.name, command);
   }
 
   /** By its full name in lower case. */
   named(name: string): Command | undefined {
-    const command = this.commands.find((candidate) => candidate.name === name.split('|')[0]);
-    return command?.name === name ? command : command?.subcommands.find((subcommand) => subcommand.name === name);
+    return this.byName.get(name);
   }
 
   /** The command that the arguments call for, with the right number of them. `likely` is tried first. */

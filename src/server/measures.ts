@@ -28,6 +28,16 @@ export function maxMemoryBytes({ engine }: Server): number {
   return Number.isFinite(engine.store.maxMemoryBytes) ? engine.store.maxMemoryBytes : 0;
 }
 
+/** Asking the system takes as long as all the rest of INFO, so an answer is good for this long. */
+const RESIDENT_FRESH_MS = 5;
+let resident = { bytes: 0, staleAt: 0 };
+
+function residentBytes(): number {
+  const now = performance.now();
+  if (now >= resident.staleAt) resident = { bytes: process.memoryUsage.rss(), staleAt: now + RESIDENT_FRESH_MS };
+  return resident.bytes;
+}
+
 const seconds = (milliseconds = 0): number => Math.round(milliseconds * 1000) / 1e6;
 
 export const MEASURES: readonly Measure[] = [
@@ -35,7 +45,7 @@ export const MEASURES: readonly Measure[] = [
   ...section('Memory', [
     ['used_memory', 'memory_bytes', 'Bytes that keys and values hold.', ({ engine }) => engine.store.heap.usedBytes],
     ['logical_bytes', 'logical_bytes', 'The lengths of all values: what flat strings would take.', logicalBytes],
-    ['used_memory_rss', 'resident_memory_bytes', 'Resident memory of the process.', () => process.memoryUsage.rss()],
+    ['used_memory_rss', 'resident_memory_bytes', 'Resident memory of the process.', residentBytes],
     ['maxmemory', 'max_memory_bytes', 'The memory limit, or 0.', maxMemoryBytes],
   ]),
   ...section('Persistence', [

@@ -18,6 +18,8 @@ const MAX_EAGER_BYTES = 64 * KIB;
 const MAX_EAGER_BATCH_BYTES = MIB;
 /** Roughly what a waiting part takes on the JavaScript heap. */
 const SOURCE_OVERHEAD_BYTES = 256;
+/** Below this, a loop is faster than the call into Node. */
+const SHORT_TEXT = 32;
 
 const INTEGER = 58;
 const BULK = 36;
@@ -107,7 +109,8 @@ export class RespWriter implements Reply {
 
   text(text: string): void {
     this.line(BULK, text.length);
-    this.raw(`${text}\r\n`);
+    this.raw(text);
+    this.endLine();
   }
 
   /** Text for people, which RESP3 marks as such. */
@@ -183,11 +186,14 @@ export class RespWriter implements Reply {
     this.buffer[this.length++] = 10;
   }
 
+  /** Leaves room to end the line. */
   private raw(text: string): void {
     if (text.length > MAX_EAGER_BYTES) this.append(new BufferSource(Buffer.from(text, 'latin1')), text.length);
     else {
-      this.reserve(text.length);
-      this.length = writeAscii(this.buffer, this.length, text);
+      this.reserve(text.length + 2);
+      const { buffer, length } = this;
+      this.length =
+        text.length < SHORT_TEXT ? writeAscii(buffer, length, text) : length + buffer.write(text, length, 'latin1');
     }
   }
 

@@ -25,7 +25,10 @@ function replyWithNames(session: Session, entries: readonly number[], reply: Rep
 }
 
 /** Any unsigned 64-bit number is a cursor; only its low bits mean anything. */
-function parseCursor(text: string): number {
+function parseCursor(args: Args): number {
+  const cursor = args.tryInteger(1);
+  if (typeof cursor === 'number' && cursor >= 0) return cursor & 0x3fffffff;
+  const text = args.text(1);
   if (!/^\+?\d*$/.test(text) || text === '+' || BigInt(text) >= 2n ** 64n)
     throw new FarbitError('INVALID_ARGUMENT', 'invalid cursor');
   return Number(BigInt(text) & 0x3fffffffn);
@@ -33,7 +36,7 @@ function parseCursor(text: string): number {
 
 function scan(session: Session, args: Args, reply: Reply): void {
   const { space } = session;
-  let cursor = parseCursor(args.text(1));
+  let cursor = parseCursor(args);
   let glob: Glob | null = null;
   let count = 10;
   let wantsStrings = true;

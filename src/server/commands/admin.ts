@@ -1,3 +1,4 @@
+import type { Int } from '../../bits/int.js';
 import { parseByteSize } from '../../byte-size.js';
 import type { Args } from '../../commands/args.js';
 import type { Family } from '../../commands/command.js';
@@ -15,52 +16,60 @@ import { infoText } from './info.js';
 const ADMIN = 'admin noscript loading stale';
 
 /** Secrets and paths are not among these, so no client can read or choose one. */
-function parameters(server: Server): Map<string, string> {
-  const { settings, bind } = server.options;
-  const values = {
-    maxmemory: maxMemoryBytes(server),
-    'maxmemory-policy': 'noeviction',
-    'max-offset': settings.maxOffset,
-    appendonly: settings.dir === undefined ? 'no' : 'yes',
-    appendfsync: settings.fsync,
-    save: '',
-    bind,
-    port: server.port,
-    databases: DATABASES,
-    maxclients: MAX_CONNECTIONS,
-    'proto-max-bulk-len': MAX_BULK_BYTES,
-    timeout: 0,
-    'cluster-enabled': 'no',
-  };
-  return new Map(Object.entries(values).map(([name, value]) => [name, `${value}`]));
+const PARAMETERS = new Map<string, (server: Server) => string | Int>([
+  ['maxmemory', maxMemoryBytes],
+  ['maxmemory-policy', () => 'noeviction'],
+  ['max-offset', ({ options }) => options.settings.maxOffset],
+  ['appendonly', ({ options }) => (options.settings.dir === undefined ? 'no' : 'yes')],
+  ['appendfsync', ({ options }) => options.settings.fsync],
+  ['save', () => ''],
+  ['bind', ({ options }) => options.bind],
+  ['port', ({ port }) => port],
+  ['databases', () => DATABASES],
+  ['maxclients', () => MAX_CONNECTIONS],
+  ['proto-max-bulk-len', () => MAX_BULK_BYTES],
+  ['timeout', () => 0],
+  ['cluster-enabled', () => 'no'],
+]);
+
+const settingOf = (server: Server, name: string): string => `${PARAMETERS.get(name)?.(server)}`;
+
+function lowerCaseFrom(args: Args, first: number): string[] {
+  const words: string[] = [];
+  for (let i = first; i < args.count; i++) words.push(args.text(i).toLowerCase());
+  return words;
 }
 
-const lowerCaseFrom = (args: Args, first: number): string[] =>
-  Array.from({ length: args.count - first }, (_, i) => args.text(first + i).toLowerCase());
+function parametersLike(pattern: string): string[] {
+  if (PARAMETERS.has(pattern)) return [pattern];
+  const glob = new Glob(Buffer.from(pattern, 'latin1'));
+  return [...PARAMETERS.keys()].filter((name) => glob.matches(Buffer.from(name), 0, name.length));
+}
 
 function configGet({ server }: Client, args: Args, reply: Reply): void {
-  const found = new Map<string, string>();
-  const all = parameters(server);
+  const names: string[] = [];
   for (const pattern of lowerCaseFrom(args, 2)) {
-    const glob = new Glob(Buffer.from(pattern, 'latin1'));
-    for (const [name, value] of all) if (glob.matches(Buffer.from(name), 0, name.length)) found.set(name, value);
+    for (const name of parametersLike(pattern)) if (!names.includes(name)) names.push(name);
   }
-  reply.map(found.size);
-  for (const text of [...found].flat()) reply.text(text);
+  reply.map(names.length);
+  for (const name of names) {
+    reply.text(name);
+    reply.text(settingOf(server, name));
+  }
 }
 
 /** Only `maxmemory` can change. Another parameter may be set to the value that it has. */
 function configSet({ server, store }: Client, args: Args, reply: Reply): void {
   if (args.count % 2 === 1) throw syntaxError();
-  const all = parameters(server);
   let { maxMemoryBytes: bytes } = store;
   for (let i = 2; i < args.count; i += 2) {
     const name = args.text(i).toLowerCase();
     const failure = (reason: string): FarbitError =>
       new FarbitError('CONFIG', `CONFIG SET failed (possibly related to argument '${name}') - ${reason}`);
-    if (!all.has(name))
+    if (!PARAMETERS.has(name))
       throw new FarbitError('CONFIG', `Unknown option or number of arguments for CONFIG SET - '${quoted(args, i)}'`);
-    if (name !== 'maxmemory' && all.get(name) !== args.text(i + 1)) throw failure("can't set immutable config");
+    if (name !== 'maxmemory' && settingOf(server, name) !== args.text(i + 1))
+      throw failure("can't set immutable config");
     try {
       if (name === 'maxmemory') bytes = parseByteSize(args.text(i + 1)) || Number.POSITIVE_INFINITY;
     } catch {

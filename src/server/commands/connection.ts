@@ -52,50 +52,27 @@ function hello(client: Client, args: Args, reply: Reply): void {
   }
   client.name = name;
   client.setProtocol(protocol);
-  const facts = {
-    server: 'redis',
-    version: REDIS_VERSION,
-    proto: protocol,
-    id: client.id,
-    mode: 'standalone',
-    role: 'master',
-  };
-  reply.map(Object.keys(facts).length + 1);
-  for (const item of [...Object.entries(facts).flat(), 'modules']) {
-    if (typeof item === 'number') reply.integer(item);
-    else reply.text(item);
-  }
+  reply.map(7);
+  for (const text of ['server', 'redis', 'version', REDIS_VERSION, 'proto']) reply.text(text);
+  reply.integer(protocol);
+  reply.text('id');
+  reply.integer(client.id);
+  for (const text of ['mode', 'standalone', 'role', 'master', 'modules']) reply.text(text);
   reply.array(0);
 }
 
 function describe(client: Client): string {
   const { socket, openedAt, activeAt, parser, outbox } = client.connection;
-  const { transaction } = client;
+  const { isOpen, queue, watches } = client.transaction;
   const secondsSince = (time: number): number => Math.round((client.server.coarseNow - time) / 1000);
-  const facts = {
-    id: client.id,
-    addr: `${socket.remoteAddress}:${socket.remotePort}`,
-    laddr: `${socket.localAddress}:${socket.localPort}`,
-    name: client.name,
-    age: secondsSince(openedAt),
-    idle: secondsSince(activeAt),
-    flags: transaction.isOpen ? 'x' : 'N',
-    db: client.space.index,
-    sub: 0,
-    psub: 0,
-    multi: transaction.isOpen ? transaction.queue.commands.length : -1,
-    watch: transaction.watches.size,
-    qbuf: parser.bufferedBytes,
-    omem: outbox.weightBytes,
-    cmd: client.lastCommand?.name ?? 'NULL',
-    user: 'default',
-    resp: client.protocol,
-    'lib-name': client.libraryName,
-    'lib-ver': client.libraryVersion,
-  };
-  return `${Object.entries(facts)
-    .map(([name, value]) => `${name}=${value}`)
-    .join(' ')}\n`;
+  return (
+    `id=${client.id} addr=${socket.remoteAddress}:${socket.remotePort} laddr=${socket.localAddress}:${socket.localPort} ` +
+    `name=${client.name} age=${secondsSince(openedAt)} idle=${secondsSince(activeAt)} ` +
+    `flags=${isOpen ? 'x' : 'N'} db=${client.space.index} sub=0 psub=0 multi=${isOpen ? queue.commands.length : -1} ` +
+    `watch=${watches.size} qbuf=${parser.bufferedBytes} omem=${outbox.weightBytes} ` +
+    `cmd=${client.lastCommand?.name ?? 'NULL'} user=default resp=${client.protocol} ` +
+    `lib-name=${client.libraryName} lib-ver=${client.libraryVersion}\n`
+  );
 }
 
 function listedClients({ server }: Client, args: Args): Client[] {

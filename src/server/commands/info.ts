@@ -35,7 +35,10 @@ const SECTIONS: Record<string, (server: Server) => Facts> = {
   }),
   Stats: () => ({}),
   Replication: () => ({ role: 'master', connected_slaves: 0 }),
-  CPU: () => ({ used_cpu_sys: process.cpuUsage().system / 1e6, used_cpu_user: process.cpuUsage().user / 1e6 }),
+  CPU() {
+    const { system, user } = process.cpuUsage();
+    return { used_cpu_sys: system / 1e6, used_cpu_user: user / 1e6 };
+  },
   Cluster: () => ({ cluster_enabled: 0 }),
   Keyspace: ({ engine }) =>
     Object.fromEntries(
@@ -51,12 +54,13 @@ const SECTIONS: Record<string, (server: Server) => Facts> = {
 /** The text of INFO, for sections named in lower case. */
 export function infoText(server: Server, wanted: ReadonlySet<string>): string {
   const wantsAll = wanted.size === 0 || ['all', 'default', 'everything'].some((name) => wanted.has(name));
-  return Object.entries(SECTIONS)
-    .filter(([name]) => wantsAll || wanted.has(name.toLowerCase()))
-    .map(([name, factsOf]) => {
-      const measured = MEASURES.filter(({ section }) => section === name).map(({ info, read }) => [info, read(server)]);
-      const lines = [...measured, ...Object.entries(factsOf(server))].map(([fact, value]) => `${fact}:${value}\r\n`);
-      return `# ${name}\r\n${lines.join('')}`;
-    })
-    .join('\r\n');
+  let text = '';
+  for (const [name, factsOf] of Object.entries(SECTIONS)) {
+    if (!wantsAll && !wanted.has(name.toLowerCase())) continue;
+    text += `${text === '' ? '' : '\r\n'}# ${name}\r\n`;
+    for (const { section, info, read } of MEASURES) if (section === name) text += `${info}:${read(server)}\r\n`;
+    const facts = factsOf(server);
+    for (const fact in facts) text += `${fact}:${facts[fact]}\r\n`;
+  }
+  return text;
 }

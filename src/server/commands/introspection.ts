@@ -15,10 +15,16 @@ function write(writer: RespWriter, tree: Tree): void {
   else if (tree instanceof Set) {
     writer.set(tree.size);
     for (const status of tree) writer.status(status);
+  } else if (Array.isArray(tree)) {
+    writer.array(tree.length);
+    for (const item of tree) write(writer, item);
   } else {
-    if (Array.isArray(tree)) writer.array(tree.length);
-    else writer.map(Object.keys(tree).length);
-    for (const item of Array.isArray(tree) ? tree : Object.entries(tree).flat()) write(writer, item);
+    const names = Object.keys(tree);
+    writer.map(names.length);
+    for (const name of names) {
+      writer.text(name);
+      write(writer, tree[name]);
+    }
   }
 }
 
@@ -47,16 +53,26 @@ function argumentDocs({ flags, arguments: parts, ...rest }: ArgumentDoc): Tree {
   };
 }
 
-function docs(commands: readonly Command[]): Tree {
-  const entries = commands.map(({ name, group, spec, subcommands }): [string, Tree] => {
-    const parts = argumentsOf(spec.syntax, name.split('|').length).map(argumentDocs);
-    const more = {
-      ...(parts.length > 0 && { arguments: parts }),
-      ...(subcommands.length > 0 && { subcommands: docs(subcommands) }),
-    };
-    return [name, { summary: spec.summary, group, ...more }];
-  });
-  return Object.fromEntries(entries);
+const knownDocs = new Map<Command, Tree>();
+
+function docsOf({ name, group, spec, subcommands }: Command): Tree {
+  const parts = argumentsOf(spec.syntax, name.split('|').length).map(argumentDocs);
+  return {
+    summary: spec.summary,
+    group,
+    ...(parts.length > 0 && { arguments: parts }),
+    ...(subcommands.length > 0 && { subcommands: docs(subcommands) }),
+  };
+}
+
+function docs(commands: readonly (Command | undefined)[]): Tree {
+  const byName: Record<string, Tree> = {};
+  for (const command of commands) {
+    if (command === undefined) continue;
+    byName[command.name] = knownDocs.get(command) ?? docsOf(command);
+    knownDocs.set(command, byName[command.name]);
+  }
+  return byName;
 }
 
 /** The commands named after the subcommand, or all if none is. */
@@ -89,8 +105,7 @@ export const introspectionCommands: Family<Client> = {
       summary: 'Returns the summary and arguments of commands.',
       arity: -2,
       flags,
-      run: (client, args) =>
-        write(client.server.writer, docs([...new Set(named(client, args))].filter((command) => command !== undefined))),
+      run: (client, args) => write(client.server.writer, docs(named(client, args))),
     },
     {
       syntax: 'COMMAND COUNT',

@@ -18,16 +18,25 @@ function chunkAt(page: usize, words: i32, chunk: i32): u64 {
   return inline.always(mirror(wordsLeft > 1 ? load<u64>(at) : wordsLeft > 0 ? (load<u32>(at) as u64) : 0));
 }
 
-/** True if the 64 bytes all equal those of `fill`. */
-function isFilledWith(at: usize, fill: v128): bool {
+/** True if no run starts or ends in the 64 bytes. The byte before a page is the top one of its size, and so is zero. */
+function hasNoEdge(at: usize): bool {
+  const fill = i32x4.splat(-((load<u8>(at - 1) as i32) & 1));
   const head = v128.or(v128.xor(v128.load(at), fill), v128.xor(v128.load(at, 16), fill));
   const tail = v128.or(v128.xor(v128.load(at, 32), fill), v128.xor(v128.load(at, 48), fill));
   return !v128.any_true(v128.or(head, tail));
 }
 
-/** True if no run starts or ends in the 64 bytes. The byte before a page is the top one of its size, and so is zero. */
-function hasNoEdge(at: usize): bool {
-  return inline.always(isFilledWith(at, i32x4.splat(-((load<u8>(at - 1) as i32) & 1))));
+/** The first chunk from `from` on that is not zero, or any past `last`. Looks at eight at a time. */
+function nextSetChunk(page: usize, from: i32, last: i32): i32 {
+  for (let chunk = from; chunk <= last; chunk += 8) {
+    const at = page + (chunk << 3);
+    // Narrowing saturates, so each byte of the result tells of 32 bits whether any is set.
+    const head = i16x8.narrow_i32x4_s(v128.load(at), v128.load(at, 16));
+    const tail = i16x8.narrow_i32x4_s(v128.load(at, 32), v128.load(at, 48));
+    const set = i8x16.bitmask(i8x16.eq(i8x16.narrow_i16x8_s(head, tail), i8x16.splat(0))) ^ 0xffff;
+    if (set) return chunk + (ctz(set) >> 1);
+  }
+  return last + 1;
 }
 
 function countBytes(start: usize, end: usize): i32 {
@@ -267,15 +276,10 @@ export function listDense(
   let length = 0;
   let wanted = u64.MAX_VALUE << ((from & 63) as u64);
   for (let chunk = from >> 6; chunk <= lastChunk && length < cap; chunk++) {
-    // Sparse pages are mostly zeros, which go by 512 bits at a time.
-    while (
-      !(chunk & 7) &&
-      bit &&
-      chunk + 8 <= lastChunk &&
-      inline.always(isFilledWith((data << 2) + (chunk << 3), i64x2.splat(0)))
-    ) {
-      chunk += 8;
+    if (bit && load<u64>((data << 2) + (chunk << 3)) === 0) {
+      chunk = inline.always(nextSetChunk(data << 2, chunk, lastChunk));
       wanted = u64.MAX_VALUE;
+      if (chunk > lastChunk) break;
     }
     if (chunk === to >> 6) wanted &= u64.MAX_VALUE >> ((63 - (to & 63)) as u64);
     let bits = (inline.always(chunkAt(data << 2, words, chunk)) ^ flip) & wanted;

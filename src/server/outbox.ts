@@ -1,12 +1,12 @@
 import type { FarbitError } from '../errors.js';
-import { KIB, MIB } from '../limits.js';
+import { KIB } from '../limits.js';
 import { errorLine } from './resp-writer.js';
 import { BufferSource, LINE_BYTES, type Source } from './sources.js';
 import type { Wire } from './wire.js';
 
 /** A client that reads fast gets this much before the others have a turn. */
-const TURN_BYTES = 2 * MIB;
-const chunk = Buffer.allocUnsafeSlow(256 * KIB);
+const TURN_BYTES = 256 * KIB;
+const chunk = Buffer.allocUnsafeSlow(TURN_BYTES + LINE_BYTES);
 
 /** The replies to one batch of requests. */
 export interface Batch {

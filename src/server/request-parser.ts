@@ -125,7 +125,8 @@ export class RequestParser {
   detach(): void {
     this.args.release();
     if (this.start < this.end) {
-      if (!this.ownsBytes) this.moveTo(this.bufferedBytes);
+      const needed = this.bufferedBytes;
+      if (!this.ownsBytes) this.moveTo(Math.max(needed, Math.min(needed * 8, this.awaitedEnd - this.start)));
       return;
     }
     this.dropBytes();

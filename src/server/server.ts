@@ -78,9 +78,7 @@ export class Server {
   /** Loads the data, then listens. */
   static async start(options: ServerOptions): Promise<Server> {
     // A request passes through many small functions, and V8's usual budget inlines too few of them.
-    setFlagsFromString(
-      '--max-inlined-bytecode-size=1000 --max-inlined-bytecode-size-cumulative=8000 --max-inlined-bytecode-size-absolute=16000',
-    );
+    setFlagsFromString('--max-inlined-bytecode-size-cumulative=2500');
     const format = {
       base: null,
       timestamp: pino.stdTimeFunctions.isoTime,

@@ -36,12 +36,7 @@ export class OffsetRules {
 
   /** Returns the offset, if there is one and it is in range. */
   check(offset: Int | null): Int {
-    const isInRange =
-      typeof offset === 'number'
-        ? offset >= 0 && offset <= this.roundedMax
-        : offset !== null && offset > 0n && offset <= this.maxOffset;
-    if (offset === null || !isInRange) throw badOffset();
-    return offset;
+    return typeof offset === 'number' && offset >= 0 && offset <= this.roundedMax ? offset : this.checkFar(offset);
   }
 
   /** `lastOffset` is the highest bit that the write touches. */
@@ -61,6 +56,11 @@ export class OffsetRules {
     if (this.limits.length === 0) return;
     this.checkLimits(key, lastSetBit(heap, value));
     this.checkBytes(key, lengthOf(heap.home, value), 0);
+  }
+
+  private checkFar(offset: Int | null): Int {
+    if (typeof offset === 'bigint' && offset > 0n && offset <= this.maxOffset) return offset;
+    throw badOffset();
   }
 
   private checkLimits(key: Key, offset: Int): void {

@@ -27,9 +27,9 @@ import {
   toBuffer,
   toIndexes,
   toInteger,
+  toOffset,
   toOffsetList,
   toOperator,
-  tryInteger,
 } from './inputs.js';
 import { iterateOffsets, listAsUint32, listAsUint64 } from './listing.js';
 import { openEngine } from './open-engine.js';
@@ -57,6 +57,9 @@ function report(level: string, message: string): void {
   if (level === 'warn') process.emitWarning(message, 'FarbitWarning');
 }
 
+/** @internal Starts a call as a method does, for callers that hold checked arguments already. */
+export let enter: (db: Database, writes: boolean) => EmbeddedSession;
+
 /**
  * An embedded database, from `open()`. Methods are synchronous, give Redis's replies, and throw `FarbitError`.
  * A method that throws has changed nothing. With a data directory, a write is durable when its method returns.
@@ -67,6 +70,10 @@ export class Database {
   /** The highest bit offset that commands accept. */
   readonly maxOffset: Integer;
   #session: EmbeddedSession | null;
+
+  static {
+    enter = (db, writes) => db.#enter(writes);
+  }
 
   /** The same as `open(options)`. */
   constructor(options: OpenOptions = {}) {
@@ -79,14 +86,14 @@ export class Database {
   /** SETBIT. Returns the old bit. */
   setBit(key: KeyName, offset: Integer, bit: 0 | 1 | boolean): 0 | 1 {
     const session = this.#enter(true);
-    const old = setBit(session, loadKey(session.key, key), session.rules.check(tryInteger(offset)), toBit(bit));
+    const old = setBit(session, loadKey(session.key, key), toOffset(session.rules, offset), toBit(bit));
     return session.commit(old as 0 | 1);
   }
 
   /** GETBIT. Bits past the end are 0. */
   getBit(key: KeyName, offset: Integer): 0 | 1 {
     const session = this.#enter(false);
-    return getBit(session, loadKey(session.key, key), session.rules.check(tryInteger(offset))) as 0 | 1;
+    return getBit(session, loadKey(session.key, key), toOffset(session.rules, offset)) as 0 | 1;
   }
 
   /** BITCOUNT: the set bits of the key, or of a range. */
@@ -158,13 +165,7 @@ export class Database {
     const session = this.#enter(true);
     const { rules } = session;
     return session.commit(
-      fill(
-        session,
-        loadKey(session.key, key),
-        rules.check(tryInteger(first)),
-        rules.check(tryInteger(last)),
-        toBit(bit),
-      ),
+      fill(session, loadKey(session.key, key), toOffset(rules, first), toOffset(rules, last), toBit(bit)),
     );
   }
 

@@ -17,6 +17,9 @@ const LOGGED_BYTES_PER_SLICE = 16 * KIB;
 /** A longer record earns a further slice for each time it has this much, which is less than a slice writes. */
 const RECORD_BYTES_PER_SLICE = 128 * KIB;
 
+const insideTransaction = (): FarbitError =>
+  new FarbitError('TRANSACTION', 'only db.call works between MULTI and EXEC');
+
 let table: CommandTable | undefined;
 
 /** The session behind a `Database`: brackets each call, and makes its writes durable before it returns. */
@@ -37,7 +40,7 @@ export class EmbeddedSession extends Session {
 
   /** Starts a method. */
   enter(writes: boolean): this {
-    if (this.transaction.isOpen) throw new FarbitError('TRANSACTION', 'only db.call works between MULTI and EXEC');
+    if (this.transaction.isOpen) throw insideTransaction();
     this.engine.checkUsable(writes);
     this.store.tick();
     return this;

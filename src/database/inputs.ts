@@ -26,6 +26,10 @@ export function tryInteger(value: unknown): Int | null {
   return typeof value === 'bigint' && fitsInt64(value) ? normalize(value) : null;
 }
 
+export function toOffset(rules: OffsetRules, value: unknown): Int {
+  return rules.check(typeof value === 'number' && value >>> 0 === value ? value >>> 0 : tryInteger(value));
+}
+
 export function toInteger(value: unknown): Int {
   const integer = tryInteger(value);
   if (integer === null) throw notAnInteger();

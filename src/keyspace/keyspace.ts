@@ -61,7 +61,7 @@ export class Keyspace {
 
   /** To be called before the key's page at this offset is read or written. A busy page is loosened. */
   noteUse(key: Key, offset: Int): void {
-    if (--this.heap.loose.usesUntilSample === 0) samplePage(this.heap, this.read(key), offset);
+    if (--this.heap.loose.usesUntilSample === 0) this.sample(key, offset);
   }
 
   hasExpired(entry: number): boolean {
@@ -177,6 +177,10 @@ export class Keyspace {
       this.store.watchCount--;
       if (watchers.delete(watcher) && watchers.size === 0) this.watchers.delete(name);
     };
+  }
+
+  private sample(key: Key, offset: Int): void {
+    samplePage(this.heap, this.read(key), offset);
   }
 
   private lookUp(key: Key): number {

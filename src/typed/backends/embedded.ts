@@ -1,17 +1,14 @@
 /** A database in this process. The calls that matter most skip command parsing, and return without a promise. */
-import { type Int, normalize } from '../../bits/int.js';
-import type { Database } from '../../database/database.js';
-import type { BitFieldOperation, Encoding } from '../../database/types.js';
+import { readField } from '../../bits/field.js';
+import type { Int } from '../../bits/int.js';
+import { runFields } from '../../commands/operations/fields.js';
+import { type Database, enter } from '../../database/database.js';
 import type { Eventually } from '../batches.js';
 import { storedBy } from '../model/changes.js';
 import type { PlacedField } from '../model/layout.js';
 import type { Bit, RecordUpdate, WriteTerms } from './backend.js';
 import { EmbeddedConnection } from './embedded-connection.js';
 import { FarbitBackend } from './farbit.js';
-
-function reading({ type, offset }: PlacedField, recordOffset: number): BitFieldOperation {
-  return ['GET', type.name as Encoding, recordOffset + offset];
-}
 
 export class EmbeddedBackend extends FarbitBackend {
   override readonly kind = 'embedded';
@@ -61,31 +58,34 @@ export class EmbeddedBackend extends FarbitBackend {
   }
 
   private read(key: string, fields: readonly PlacedField[], offset: number): Int[] {
-    const steps = fields.map((field) => reading(field, offset));
-    return this.contents(key, steps);
+    const session = enter(this.db, false);
+    const plan = session.plan.clear();
+    for (let i = 0; i < fields.length; i++)
+      plan.add(session.rules, 'GET', fields[i].type, offset + fields[i].offset, false);
+    runFields(session, session.key.loadText(key), plan, 'BITFIELD');
+    const contents = new Array<Int>(fields.length);
+    for (let i = 0; i < fields.length; i++) contents[i] = plan.operations[i].reply as Int;
+    return contents;
   }
 
   /** Nothing can come between the reads and the writes, so they need no transaction. */
   private update(key: string, { offset, writes }: RecordUpdate): Int[] {
-    const steps = writes.map(({ field }) => reading(field, offset));
-    const before = this.contents(key, steps);
+    const session = enter(this.db, true);
+    const plan = session.plan.clear();
+    const value = session.space.read(session.key.loadText(key));
+    const before = new Array<Int>(writes.length);
+    let fits = true;
     for (let i = 0; i < writes.length; i++) {
-      const { type, offset: within } = writes[i].field;
+      const { field } = writes[i];
+      const operation = plan.add(session.rules, 'SET', field.type, offset + field.offset, false);
+      before[i] = readField(session.heap, value, operation.offset, field.type);
       const stored = storedBy(writes[i], before[i]);
-      if (stored === null) return before;
-      steps[i] = ['SET', type.name as Encoding, offset + within, stored];
+      if (stored === null) fits = false;
+      else operation.operand = stored;
     }
-    this.db.bitField(key, steps);
-    return before;
-  }
-
-  private contents(key: string, reads: BitFieldOperation[]): Int[] {
-    const contents = this.db.bitField(key, reads) as Int[];
-    for (let i = 0; i < contents.length; i++) {
-      const content = contents[i];
-      if (typeof content === 'bigint') contents[i] = normalize(content);
-    }
-    return contents;
+    if (!fits) return before;
+    runFields(session, session.key, plan, 'BITFIELD');
+    return session.commit(before);
   }
 
   /** Applies the terms of a write that has just been made, and passes its result on. */

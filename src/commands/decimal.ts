@@ -45,46 +45,49 @@ function parseSignedOrLong(view: DataView, start: number, end: number): Int | nu
   return signedHigh === (signedHigh | 0) ? joinHalves(signedHigh | 0, first === start ? low : -low | 0) : null;
 }
 
-/** Writes a 64-bit integer, in at most 20 bytes, and returns where they end. */
-export function writeDecimal(target: Uint8Array, start: number, value: Int): number {
+/** Writes a 64-bit integer and returns where it ends. It needs room for 20 bytes, and may overwrite some after its end. */
+export function writeDecimal(target: DataView, start: number, value: Int): number {
+  if (typeof value !== 'number' || value < 0 || value >= 10_000) return writeSignedOrLong(target, start, value);
+  const count = value < 100 ? (value < 10 ? 1 : 2) : value < 1000 ? 3 : 4;
+  target.setInt32(start, fourDigits(value | 0) >>> (32 - count * 8), true);
+  return start + count;
+}
+
+/** The word that spells a number below 10,000, with leading zeros. */
+function fourDigits(value: number): number {
+  const hundreds = (value * 5243) >> 19;
+  const pairs = hundreds | ((value - hundreds * 100) << 16);
+  const tens = (Math.imul(pairs, 103) >> 10) & 0x000f000f;
+  return tens | ((pairs - tens * 10) << 8) | 0x30303030;
+}
+
+function writeSignedOrLong(target: DataView, start: number, value: Int): number {
   if (typeof value !== 'number') return writeHalves(target, start, highHalf(value), lowHalf(value) >>> 0);
   if (value < 0) {
-    target[start] = MINUS;
+    target.setUint8(start, MINUS);
     return writeDecimal(target, start + 1, -value);
   }
-  if (value < 1e9) return writeDigits(target, start, value | 0, 1);
-  const head = Math.floor(value / 1e9);
-  return writeDigits(target, writeDigits(target, start, head | 0, 1), (value - head * 1e9) | 0, 9);
+  const head = Math.floor(value / 10_000);
+  return writeGroups(target, start, head, value - head * 10_000);
 }
 
-/** For an integer of more than six digits. */
-function writeHalves(target: Uint8Array, start: number, high: number, low: number): number {
+/** Writes `head`, and then `tail` as four digits. */
+function writeGroups(target: DataView, start: number, head: number, tail: number): number {
+  const at = writeDecimal(target, start, head);
+  target.setInt32(at, fourDigits(tail | 0), true);
+  return at + 4;
+}
+
+/** For an integer of more than four digits. */
+function writeHalves(target: DataView, start: number, high: number, low: number): number {
   if (high < 0) {
-    target[start] = MINUS;
+    target.setUint8(start, MINUS);
     return writeHalves(target, start + 1, -high - (low === 0 ? 0 : 1), -low >>> 0);
   }
-  const highMillions = Math.floor(high / 1e6);
-  const rest = (high - highMillions * 1e6) * TWO_32 + low;
-  const restMillions = Math.floor(rest / 1e6);
-  return writeDigits(
-    target,
-    writeDecimal(target, start, highMillions * TWO_32 + restMillions),
-    (rest - restMillions * 1e6) | 0,
-    6,
-  );
-}
-
-/** With leading zeros up to `least` digits. */
-function writeDigits(target: Uint8Array, start: number, value: number, least: number): number {
-  let end = start + 1;
-  for (let power = 10; power <= value; power *= 10) end++;
-  end = Math.max(end, start + least);
-  for (let rest = value, at = end - 1; at >= start; at--) {
-    const tens = (rest / 10) | 0;
-    target[at] = ZERO + rest - tens * 10;
-    rest = tens;
-  }
-  return end;
+  const highHead = Math.floor(high / 10_000);
+  const rest = (high - highHead * 10_000) * TWO_32 + low;
+  const restHead = Math.floor(rest / 10_000);
+  return writeGroups(target, start, highHead * TWO_32 + restHead, rest - restHead * 10_000);
 }
 
 /** Writes one byte for each character of a short text, and returns where they end. */

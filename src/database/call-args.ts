@@ -28,13 +28,13 @@ export class CallArgs {
       );
     }
     const bytes = most > REUSED_BYTES ? Buffer.allocUnsafeSlow(most) : this.reused;
+    args.use(bytes, bytes === this.reused ? this.reusedView : undefined);
     let end = 0;
     for (let i = 0; i < values.length; i++) {
       args.bounds[i * 2] = end;
-      end = write(bytes, end, values[i]);
+      end = write(args, end, values[i]);
       args.bounds[i * 2 + 1] = end;
     }
-    args.use(bytes, bytes === this.reused ? this.reusedView : undefined);
     args.count = values.length;
     return args;
   }
@@ -63,8 +63,8 @@ function mostBytes(value: CallArgument): number {
   return bytes;
 }
 
-function write(target: Buffer, start: number, value: CallArgument): number {
-  if (typeof value === 'number') return writeDecimal(target, start, value);
+function write({ bytes: target, view }: Args, start: number, value: CallArgument): number {
+  if (typeof value === 'number') return writeDecimal(view, start, value);
   if (typeof value === 'bigint') return writeAscii(target, start, `${value}`);
   if (typeof value !== 'string') {
     copyBytes(target, start, Buffer.isBuffer(value) ? value : toBuffer(value), 0, value.length);

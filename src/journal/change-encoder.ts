@@ -121,11 +121,11 @@ export class ChangeEncoder implements ChangeListener {
   }
 
   /** A STRING or SPARSE change that follows lies in the same frame, so losing another frame cannot part them. */
-  key(db: number, source: Buffer, start: number, bytes: number): void {
+  key(db: number, words: Int32Array, start: number, bytes: number): void {
     this.record
       .begin(Change.KEY, 3 * FIXED_BYTES + bytes + MAX_INLINE_BYTES)
       .byte(db)
-      .blob(source, start, bytes);
+      .words(words, start, bytes);
   }
 
   string(source: Buffer, start: number, bytes: number, deadline: Int): void {
@@ -160,7 +160,7 @@ export class ChangeEncoder implements ChangeListener {
 
   private name(db: number, key: Key): void {
     if (key.serial === this.namedSerial && db === this.namedDb) return;
-    this.key(db, key.bytes, 0, key.length);
+    this.key(db, key.words, 0, key.length);
     this.namedDb = db;
     this.namedSerial = key.serial;
   }

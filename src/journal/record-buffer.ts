@@ -76,6 +76,15 @@ export class RecordBuffer {
     return this;
   }
 
+  /** As `blob`, for bytes that lie in whole words. It needs room for all of the last word. */
+  words(source: Int32Array, start: number, bytes: number): this {
+    const { frame } = this.integer(bytes);
+    const { view, end } = frame;
+    for (let done = 0; done < bytes; done += 4) view.setInt32(end + done, source[start + (done >> 2)], true);
+    frame.end = end + bytes;
+    return this;
+  }
+
   mark(): void {
     this.markedFrames = this.frames.length;
     this.markedEnd = this.frame.end;

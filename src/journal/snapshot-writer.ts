@@ -78,8 +78,8 @@ export class SnapshotWriter implements SnapshotSink {
     }
   }
 
-  key(db: number, source: Buffer, start: number, bytes: number): void {
-    this.encoder.key(db, source, start, bytes);
+  key(db: number, words: Int32Array, start: number, bytes: number): void {
+    this.encoder.key(db, words, start, bytes);
   }
 
   inline(source: Buffer, start: number, bytes: number, deadline: Int): void {

@@ -2,12 +2,14 @@ import type { Int } from '../bits/int.js';
 import { isInline, retainValue } from '../bits/value.js';
 import type { Heap } from '../heap/heap.js';
 import { ENTRY_INFO, ENTRY_NAME, MARK, nameLength, valueIn } from './entry.js';
+import { Key } from './key.js';
 import type { KeyTable } from './key-table.js';
 import { releaseContent, type SavedKey, saveKey } from './saved-key.js';
 
 /** Takes the keys of a snapshot. The bytes are valid only during the call. */
 export interface SnapshotSink {
-  key(db: number, source: Buffer, start: number, bytes: number): void;
+  /** The name starts at this word. */
+  key(db: number, words: Int32Array, start: number, bytes: number): void;
   inline(source: Buffer, start: number, bytes: number, deadline: Int): void;
   /** The sink owns this reference to the value. */
   sparse(value: number, deadline: Int): void;
@@ -23,6 +25,7 @@ export class Snapshot {
   private readonly putAside: SavedKey[] = [];
   /** Tables that were flushed before their turn, and are now this snapshot's to free. */
   private readonly orphans = new Set<KeyTable>();
+  private readonly key = new Key();
   private db = 0;
   private cursor = 0;
 
@@ -49,7 +52,7 @@ export class Snapshot {
     const saved = this.putAside.pop();
     if (saved !== undefined) {
       const { name, content, deadline } = saved;
-      sink.key(saved.db, name, 0, name.length);
+      sink.key(saved.db, this.key.load(name).words, 0, name.length);
       if (typeof content === 'number') sink.sparse(content, deadline);
       else sink.inline(content, 0, content.length, deadline);
       return true;
@@ -63,7 +66,7 @@ export class Snapshot {
     if (entry === 0) this.advance(table);
     else {
       const value = valueIn(i32, entry);
-      sink.key(this.db, home.u8, (entry + ENTRY_NAME) * 4, nameLength(i32, entry));
+      sink.key(this.db, i32, entry + ENTRY_NAME, nameLength(i32, entry));
       if (isInline(home, value)) sink.inline(home.u8, (value + 1) * 4, i32[value], table.deadlineOf(entry));
       else sink.sparse(retainValue(home, value), table.deadlineOf(entry));
     }

@@ -173,12 +173,12 @@ export class RespWriter implements Reply {
 
   private longLine(type: number, value: Int): void {
     this.reserve(LINE_BYTES);
-    this.length = writeLine(this.buffer, this.length, type, value);
+    this.length = writeLine(this.view, this.length, type, value);
   }
 
   private startBulk(bytes: number): void {
     this.reserve(LINE_BYTES + bytes + 2);
-    this.length = writeLine(this.buffer, this.length, BULK, bytes);
+    this.length = writeLine(this.view, this.length, BULK, bytes);
   }
 
   private endLine(): void {

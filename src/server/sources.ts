@@ -3,6 +3,7 @@ import { copyBytes } from '../bits/copy-bytes.js';
 import { add, type Int } from '../bits/int.js';
 import { listOffsets } from '../bits/ranges.js';
 import { releaseValue, retainValue } from '../bits/value.js';
+import { viewOf } from '../bits/view-of.js';
 import { writeDecimal } from '../commands/decimal.js';
 import type { Listing } from '../commands/reply.js';
 import type { Heap } from '../heap/heap.js';
@@ -11,11 +12,10 @@ import type { Heap } from '../heap/heap.js';
 export const LINE_BYTES = 23;
 
 /** Writes a RESP line that holds a number, and returns where it ends. */
-export function writeLine(target: Buffer, at: number, type: number, value: Int): number {
-  target[at] = type;
+export function writeLine(target: DataView, at: number, type: number, value: Int): number {
+  target.setUint8(at, type);
   const end = writeDecimal(target, at + 1, value);
-  target[end] = 13;
-  target[end + 1] = 10;
+  target.setUint16(end, 0x0d0a);
   return end + 2;
 }
 
@@ -89,8 +89,9 @@ export class ListingSource implements Source {
     const count = Math.min(this.left, Math.floor((target.length - at) / LINE_BYTES));
     if (count === 0) return at;
     const offsets = listOffsets(this.heap, value, { first: this.first, last: range.last }, bit, count);
+    const view = viewOf(target);
     let end = at;
-    for (const offset of offsets) end = writeLine(target, end, 58, offset);
+    for (const offset of offsets) end = writeLine(view, end, 58, offset);
     this.left -= count;
     this.first = add(offsets[count - 1], 1);
     return end;

@@ -22,7 +22,7 @@ it('64-bit integers are read and written exactly, and wider ones refused', () =>
     expect(parse(`${value}`)).toBe(fits ? normalize(value) : null);
     if (!fits) return;
     const target = Buffer.alloc(20);
-    expect(target.toString('latin1', 0, writeDecimal(target, 0, normalize(value)))).toBe(`${value}`);
+    expect(target.toString('latin1', 0, writeDecimal(viewOf(target), 0, normalize(value)))).toBe(`${value}`);
     if (value >= 0n) expect(bytesThrough(normalize(value))).toBe(normalize(value / 8n + 1n));
   });
   fc.assert(property, options);

@@ -42,7 +42,7 @@ function counter(syntax: string, summary: string, stepOf: (args: Args) => Int): 
       if (!fitsInt64(sum)) throw new FarbitError('OVERFLOW', 'increment or decrement would overflow');
       const entry = space.find(key);
       const deadline = entry === 0 ? NO_DEADLINE : space.table.deadlineOf(entry);
-      const length = writeDecimal(digits, 0, sum);
+      const length = writeDecimal(digitsView, 0, sum);
       session.rules.checkBytes(key, length, digits[length - 1]);
       store.write(worstStringBytes(key, length), () => space.putBytes(key, digits, 0, length, deadline));
       reply.integer(sum);

@@ -63,15 +63,15 @@ export function samplePage(heap: Heap, value: number, offset: Int): void {
   warmPage(heap, value, page);
 }
 
-/** True if A would be combined with B much faster if it were loose. */
-export const isSlowToCombine = (heap: Heap, metaA: number, dataA: number, metaB: number): boolean =>
-  countOf(metaA) >= UNITS_SLOW_TO_READ &&
-  countOf(metaB) >= UNITS_SLOW_TO_PROBE &&
-  packedUnits(heap, metaA, dataA) >= UNITS_SLOW_TO_READ;
+/** False if loosening either page would not speed up their combination. */
+export const mayBeSlowToCombine = (metaA: number, metaB: number): boolean =>
+  countOf(metaA) >= UNITS_SLOW_TO_PROBE && countOf(metaB) >= UNITS_SLOW_TO_PROBE && !(metaA & metaB & DENSE);
 
-/** Counts a use of a packed page. May pack or loosen any page. */
-export function warmPage(heap: Heap, value: number, page: number): void {
-  if (heap.loose.warm(value, page) >= BUSY_USES) loosen(heap, value, page);
+/** To be called before the page in a slot is combined with another. May pack or loosen any page. */
+export function notePairing(heap: Heap, value: number, page: number, slot: number): void {
+  const { i32 } = heap.home;
+  if (packedUnits(heap, i32[slot + SLOT_META], i32[slot + SLOT_DATA]) >= UNITS_SLOW_TO_READ)
+    warmPage(heap, value, page);
 }
 
 /** To be called before all of a value is read. */
@@ -79,6 +79,10 @@ export function noteWholeUse(heap: Heap, value: number): void {
   const { home } = heap;
   if (isInline(home, value) || totalCount(home, value) < UNITS_SLOW_TO_READ) return;
   if (heap.loose.warm(value, WHOLE_VALUE) === BUSY_USES) loosenValue(heap, value);
+}
+
+function warmPage(heap: Heap, value: number, page: number): void {
+  if (heap.loose.warm(value, page) >= BUSY_USES) loosen(heap, value, page);
 }
 
 function loosenValue(heap: Heap, value: number): void {

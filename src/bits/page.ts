@@ -66,7 +66,10 @@ export function reachWords(arena: Arena, meta: number, data: number): number {
 /** The page's address in `arena`, after a copy if it lies in another. The copy lasts until the next one. */
 export function visit(heap: Heap, arena: Arena, meta: number, data: number): number {
   const owner = arenaOf(heap, meta);
-  if (owner === arena) return data;
+  return owner === arena ? data : copyAsVisitor(arena, owner, meta, data);
+}
+
+function copyAsVisitor(arena: Arena, owner: Arena, meta: number, data: number): number {
   arena.copyWords(VISITOR - 1, owner, data - 1, 1 + ((contentBytes(owner, meta, data) + 3) >> 2));
   return VISITOR;
 }

@@ -2,7 +2,7 @@ import type { Heap } from '../heap/heap.js';
 import { ADDRESSES } from '../heap/scratch.js';
 import { pageInSlot } from './directory.js';
 import { SLOT_META, VALUE_ROOT } from './layout.js';
-import { isSlowToCombine, warmPage } from './loose-pages.js';
+import { mayBeSlowToCombine, notePairing } from './loose-pages.js';
 import { dataInSlot } from './page.js';
 import type { Walk } from './page-walk.js';
 
@@ -29,31 +29,29 @@ export class PairWalk implements Walk {
   next(): boolean {
     const { heap } = this;
     const { home } = heap;
-    if (this.walked === PAIRS) {
-      const rootA = home.i32[this.valueA + VALUE_ROOT];
-      const rootB = home.i32[this.valueB + VALUE_ROOT];
-      this.listed = home.kernels.listSlotPairs(this.keep, ADDRESSES, rootA, rootB, this.page + 1, PAIRS);
-      this.walked = 0;
-    }
+    if (this.walked === PAIRS) this.list();
     if (this.walked === this.listed) return false;
     const slotA = home.i32[ADDRESSES + this.walked * 2];
     const slotB = home.i32[ADDRESSES + this.walked++ * 2 + 1];
     this.page = pageInSlot(home, slotA);
-    this.load(slotA, slotB);
-    const warmsA = isSlowToCombine(heap, this.metaA, this.dataA, this.metaB);
-    const warmsB = isSlowToCombine(heap, this.metaB, this.dataB, this.metaA);
-    if (warmsA) warmPage(heap, this.valueA, this.page);
-    if (warmsB) warmPage(heap, this.valueB, this.page);
-    if (warmsA || warmsB) this.load(slotA, slotB);
+    if (mayBeSlowToCombine(home.i32[slotA + SLOT_META], home.i32[slotB + SLOT_META])) {
+      notePairing(heap, this.valueA, this.page, slotA);
+      notePairing(heap, this.valueB, this.page, slotB);
+    }
+    const { i32 } = home;
+    this.metaA = i32[slotA + SLOT_META];
+    this.dataA = dataInSlot(i32, slotA);
+    // Slot 0 reads as an empty page.
+    this.metaB = i32[slotB + SLOT_META];
+    this.dataB = dataInSlot(i32, slotB);
     return true;
   }
 
-  /** Slot 0 reads as an empty page. */
-  private load(slotA: number, slotB: number): void {
-    const { i32 } = this.heap.home;
-    this.metaA = i32[slotA + SLOT_META];
-    this.dataA = dataInSlot(i32, slotA);
-    this.metaB = i32[slotB + SLOT_META];
-    this.dataB = dataInSlot(i32, slotB);
+  private list(): void {
+    const { i32, kernels } = this.heap.home;
+    const rootA = i32[this.valueA + VALUE_ROOT];
+    const rootB = i32[this.valueB + VALUE_ROOT];
+    this.listed = kernels.listSlotPairs(this.keep, ADDRESSES, rootA, rootB, this.page + 1, PAIRS);
+    this.walked = 0;
   }
 }

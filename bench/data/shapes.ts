@@ -25,6 +25,8 @@ function byPage(...fills: Fill[]): Fill {
     Buffer.concat([...times(bytes / PAGE_BYTES, (page) => fills[page % fills.length](random, PAGE_BYTES))]);
 }
 
+export const thinlySet = byPage(...[0.01, 0.025, 0.045, 0.06].map((density) => scattered(density)));
+
 /** u8 counters, of which one in 50 is not zero. */
 const counters: Fill = (random, bytes) => {
   const value = Buffer.alloc(bytes);
@@ -43,7 +45,7 @@ export const shapes: Shape[] = [
   ...Object.entries({
     sparse,
     clustered,
-    '1-6 % set': byPage(...[0.01, 0.025, 0.045, 0.06].map((density) => scattered(density))),
+    '1-6 % set': thinlySet,
     'mostly zero counters': counters,
     dense,
     mixed: byPage(sparse, dense, clustered, scattered(0.03), (_, bytes) => Buffer.alloc(bytes)),

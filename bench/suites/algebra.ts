@@ -2,6 +2,7 @@ import { times } from '../../test/support/random.js';
 import type { Command } from '../../test/support/resp.js';
 import { flatten } from '../data/bitmaps.js';
 import { type Dataset, datasets, keyOf } from '../data/datasets.js';
+import { thinlySet } from '../data/shapes.js';
 import { createDenseKeys, DENSE_BYTES, denseKey } from '../data/workloads.js';
 import type { Bench } from '../harness/bench.js';
 import { renderPipelines } from '../harness/load.js';
@@ -64,6 +65,29 @@ const rangeCountRow: Row = {
   },
 };
 
+const THIN_KEYS = 100;
+const THIN_BYTES = 1024 * 1024;
+
+/** Six times as many pages as may be loose, so that these rows show arrays as they are stored. */
+function thinRows(): Row[] {
+  const sets = (bench: Bench) => {
+    const random = bench.random('thin');
+    return times(THIN_KEYS, (index) => ['SET', keyOf(index), thinlySet(random, THIN_BYTES)]);
+  };
+  const servers = serversHolding('thin', sets);
+  const overNeighbours = (command: (first: string, second: string) => Command) => [
+    ...times(THIN_KEYS - 1, (index) => command(keyOf(index), keyOf(index + 1))),
+  ];
+  const commandsOf: Record<string, Command[]> = {
+    AND: overNeighbours((first, second) => ['BITOP', 'AND', 'result', first, second]),
+    OR: overNeighbours((first, second) => ['BITOP', 'OR', 'result', first, second]),
+    NOT: overNeighbours((first) => ['BITOP', 'NOT', 'result', first]),
+  };
+  return Object.entries(commandsOf).map(([operator, commands]) =>
+    pipelineRow(`99 ${operator}s over 100 keys of 1 MiB, 1-6 % set`, undefined, servers, commands),
+  );
+}
+
 function datasetRows({ name, label, load }: Dataset): Row[] {
   const servers = serversHolding(label, function* () {
     for (const [index, offsets] of load().entries()) yield ['SET', keyOf(index), flatten(offsets)];
@@ -96,6 +120,7 @@ export default {
     pipelineRow('XOR of 30 dense 100 M-bit keys', undefined, denseServers, [
       ['BITOP', 'XOR', 'result', ...times(DENSE_KEYS, denseKey)],
     ]),
+    ...thinRows(),
     ...datasets(options).flatMap(datasetRows),
   ],
 } satisfies Suite;

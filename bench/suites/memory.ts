@@ -7,7 +7,7 @@ import { createDenseKeys, createSmallKeys, DENSE_BYTES, denseKey } from '../data
 import type { Bench } from '../harness/bench.js';
 import { residentBytes } from '../harness/processes.js';
 import { formatFigure } from '../harness/report.js';
-import { type Server, startServers } from '../harness/servers.js';
+import { infoField, type Server, startServers } from '../harness/servers.js';
 import type { Measurement, Row, Suite } from '../harness/suite.js';
 import { eachSide, elapsedMs, mapSides, type Sides, warmThenAlternate } from '../harness/timing.js';
 import { sendEverywhere } from '../harness/workload.js';
@@ -29,6 +29,8 @@ async function usage(bench: Bench, commands: Iterable<Command>, keys: string[], 
   });
   return { samples };
 }
+
+const setThinKey = (bench: Bench): Command => ['SET', 'thin', flatten(bench.random('thin').offsets(1e6, 1e8).sort())];
 
 function resident(servers: Sides<Server>): Sides<number> {
   return mapSides(servers, ({ pid }) => residentBytes(pid));
@@ -124,6 +126,25 @@ const fixedRows: Row[] = [
       const random = bench.random('ids');
       const writes = times(100_000, () => ['SETBIT', 'ids', random.below(2 ** 32), 1]);
       return usage(bench, writes, ['ids'], 1000);
+    },
+  },
+  {
+    name: '1 M random ids below 100 M, at rest',
+    unit: 'B',
+    measure: (bench) => usage(bench, [setThinKey(bench)], ['thin']),
+  },
+  {
+    name: 'The same while all its pages are loose: growth of used_memory',
+    unit: 'B',
+    async measure(bench) {
+      const servers = await startServers(bench);
+      const before = await eachSide(servers, (server) => infoField(server, 'used_memory'));
+      await sendEverywhere(servers, [setThinKey(bench)]);
+      return {
+        samples: await eachSide(servers, async (server, name) => [
+          (await infoField(server, 'used_memory')) - before[name],
+        ]),
+      };
     },
   },
   {

@@ -1,6 +1,8 @@
 import { once } from 'node:events';
 import { connect } from 'node:net';
 import { expect, it, onTestFinished } from 'vitest';
+import { open } from '../../src/index.js';
+import { scratchFolder } from '../support/folders.js';
 import { until } from '../support/peers.js';
 import { Random } from '../support/random.js';
 import { encodeCommands } from '../support/resp.js';
@@ -105,4 +107,38 @@ it('a pipeline over a large database, which is read ahead, runs in order up to a
     ':2\r\n',
     "-ERR Protocol error: expected '$', got '!'\r\n",
   ]);
+});
+
+it('requests that are read ahead keep their keys apart through SELECT, MULTI, SAVE, long replies and the log', async () => {
+  const args = ['--dir', scratchFolder(), '--fsync', 'everysec'];
+  const { server, client } = await serve(args);
+  const db = open();
+  const random = new Random(1, 'ahead');
+  const name = () => `key:${random.below(random.pick([3, 110_000]))}`;
+  const filling = Array.from({ length: 110_000 }, (_, i) => ['SET', `key:${i}`, `${i}`]);
+  const steps = () => [
+    [['APPEND', name(), 'x']],
+    [['SETBIT', name(), 3, 1]],
+    [['MSET', name(), 'm', name(), 'n']],
+    [['BITOP', 'OR', name(), name(), name()]],
+    [['DEL', name(), name()]],
+    [['MGET', ...Array.from({ length: random.pick([2, 300]) }, name)]],
+    [
+      ['SELECT', 1],
+      ['APPEND', name(), 'y'],
+      ['SELECT', 0],
+    ],
+    [['MULTI'], ['APPEND', name(), 'z'], ['GET', name()], ['EXEC']],
+    [random.chance(0.02) ? ['GET', 'long'] : ['PING']],
+  ];
+  const commands = [...filling, ['SET', 'long', 'l'.repeat(200_000)]];
+  for (let i = 0; i < 4000; i++) commands.push(...random.pick(steps()));
+  const asText = (reply) => (Array.isArray(reply) ? reply.map(asText) : Buffer.isBuffer(reply) ? `${reply}` : reply);
+  const saveAt = commands.findIndex(([command], i) => i > 112_000 && command === 'PING');
+  const replies = await client.callAll(commands.toSpliced(saveAt, 0, ['SAVE']));
+  expect(replies.toSpliced(saveAt, 1)).toEqual(commands.map((command) => asText(db.call(...command))));
+
+  await server.stop('SIGTERM');
+  const reads = filling.map(([, key]) => ['GET', key]);
+  expect(await (await serve(args)).client.callAll(reads)).toEqual(reads.map((read) => asText(db.call(...read))));
 });

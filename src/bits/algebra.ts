@@ -3,9 +3,10 @@ import { ONES, OPERAND } from '../heap/scratch.js';
 import { ValueBuilder } from './builder.js';
 import { PageCursor } from './cursor.js';
 import { add, bitInPage, type Int, larger, multiply, pageOf } from './int.js';
-import { DENSE, PAGE_BITS } from './layout.js';
+import { DENSE, LOOSE, PAGE_BITS, SLOT_META } from './layout.js';
 import { noteWholeUse } from './loose-pages.js';
-import { countOf, LAST_BIT, XOR } from './page.js';
+import { packSlot } from './packing.js';
+import { countOf, dataInSlot, LAST_BIT, XOR } from './page.js';
 import { countCommon, countFromCommon } from './page-pair.js';
 import { stageRun } from './page-stage.js';
 import { PageWalk, type SetOperator, truthTable, type Walk } from './page-walk.js';
@@ -18,6 +19,8 @@ export type BitOperator = SetOperator | 'NOT';
 
 /** Their order is part of the journal's format. */
 export const BIT_OPERATORS: readonly BitOperator[] = ['AND', 'OR', 'XOR', 'NOT', 'DIFF', 'DIFF1', 'ANDOR', 'ONE'];
+
+type Builder = ValueBuilder | ShortBuilder;
 
 /** The `meta` of ONES. */
 const WHOLE_PAGE = DENSE | PAGE_BITS;
@@ -35,8 +38,9 @@ export function combine(heap: Heap, operator: BitOperator, values: readonly numb
     if (operator === 'NOT') addComplement(heap, builder, values[0], lengthBytes);
     else {
       for (const walk = walkOf(heap, operator, values); walk.next(); ) {
-        if (walk.metaB === 0) builder.add(walk.page, walk.metaA, walk.dataA);
-        else builder.addCombined(walk.page, walk.keep, walk.metaA, walk.dataA, walk.metaB, walk.dataB);
+        if (walk.metaB !== 0) builder.addCombined(walk.page, walk.keep, walk.metaA, walk.dataA, walk.metaB, walk.dataB);
+        else if (walk.metaA & LOOSE) shareLoose(heap, builder, walk);
+        else builder.add(walk.page, walk.metaA, walk.dataA);
       }
     }
     return builder.finish();
@@ -56,7 +60,14 @@ function walkOf(heap: Heap, operator: SetOperator, values: readonly number[]): W
   return new PairWalk(heap, truthTable(operator), values[first], values[1 - first]);
 }
 
-function addComplement(heap: Heap, builder: ValueBuilder | ShortBuilder, value: number, lengthBytes: Int): void {
+/** A copy would stay apart for good, so the page is packed where it lies, and then shared. */
+function shareLoose(heap: Heap, builder: Builder, { page, slotA }: Walk): void {
+  packSlot(heap, slotA);
+  const { i32 } = heap.home;
+  builder.add(page, i32[slotA + SLOT_META], dataInSlot(i32, slotA));
+}
+
+function addComplement(heap: Heap, builder: Builder, value: number, lengthBytes: Int): void {
   const last = add(multiply(lengthBytes, 8), -1);
   const lastPage = pageOf(last);
   noteWholeUse(heap, value);

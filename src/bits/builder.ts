@@ -52,12 +52,12 @@ export class ValueBuilder {
     }
   }
 
-  /** Shares the page if another value holds it, and copies it if it is borrowed or loose. An empty one is left out. */
+  /** Copies a borrowed page and shares any other, which must not be loose. An empty one is left out. */
   add(page: number, meta: number, data: number): void {
     if (countOf(meta) === 0) return;
     const { heap } = this;
     const slot = this.nextSlot(page);
-    if (!(meta & (BORROWED | LOOSE))) {
+    if (!(meta & BORROWED)) {
       const { i32 } = heap.home;
       i32[slot + SLOT_META] = meta;
       i32[slot + SLOT_DATA] = meta & IN_SLOT ? i32[data] : data;
@@ -95,11 +95,9 @@ export class ValueBuilder {
       this.pending--;
       return;
     }
-    // What comes of two pages that had no smaller kind has none either, unless it is lopsided.
-    const looksSmaller = isLopsided(count, words);
-    if (!looksSmaller && !((metaA | metaB) & (LOOSE | BORROWED))) return;
-    const mayWait = words === PAGE_WORDS && count < PAGE_BITS && (looksSmaller || (metaA | metaB) & LOOSE);
-    if (mayWait && this.listAsLoose(page)) i32[slot + SLOT_META] = meta | LOOSE;
+    const looksSmaller = (metaA | metaB) & LOOSE || isLopsided(count, words);
+    if (looksSmaller && words === PAGE_WORDS && count < PAGE_BITS && this.listAsLoose(page))
+      i32[slot + SLOT_META] |= LOOSE;
     else storePage(heap, slot, meta, data);
   }
 

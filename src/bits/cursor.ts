@@ -7,15 +7,15 @@ import { isInline, totalCount } from './value.js';
 /** The page number of a cursor that has passed the last page. */
 export const END = Number.POSITIVE_INFINITY;
 
-/** Walks the pages of any value upwards. The value must not change meanwhile. */
+/** Walks the pages of any value upwards. The value must not change meanwhile, nor the present page be packed or loosened. */
 export class PageCursor {
   page = END;
   meta = 0;
   data = 0;
+  slot = 0;
   private readonly home: Arena;
   private readonly root: number;
   private leaf = 0;
-  private slot = 0;
   private lastSlot = 0;
 
   /** Starts at the first page from `fromPage` on. */

@@ -14,8 +14,8 @@ import { isInline, totalCount } from './value.js';
  * An array or a list of runs is small, but is searched, shifted and merged an element at a time. So a page that is
  * busy is held as plain bits for a while, and so is a new one that would be slow to pack. Such a page is loose.
  *
- * It is listed under its value in the heap's ledger, and no other value reaches it: it is copied where a page would be
- * shared, and packed before its directory is.
+ * It is listed under its value in the heap's ledger, and no other value reaches it: it is packed before it, or its
+ * directory, is shared.
  */
 
 /** One use of a page in this many is looked at. A prime, so that no short pattern of commands escapes. */

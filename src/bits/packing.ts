@@ -4,6 +4,11 @@ import { storePage } from './page-store.js';
 
 // Gives loose pages their smallest kind again. That changes no bit, so it is done in place even to a shared value.
 
+export function packSlot(heap: Heap, slot: number): void {
+  const { i32 } = heap.home;
+  if (i32[slot + SLOT_META] & LOOSE) storePage(heap, slot, i32[slot + SLOT_META], i32[slot + SLOT_DATA]);
+}
+
 /** Packs at most `limit` of a sparse value's loose pages. Returns how many. */
 export function packValue(heap: Heap, value: number, limit = Number.POSITIVE_INFINITY): number {
   const { home, loose } = heap;
@@ -13,8 +18,7 @@ export function packValue(heap: Heap, value: number, limit = Number.POSITIVE_INF
   const packed = Math.min(pages.length, limit);
   for (let i = 0; i < packed; i++) {
     const slot = home.kernels.findSlot(home.i32[value + VALUE_ROOT], pages[pages.length - 1], 0);
-    const meta = slot === 0 ? 0 : home.i32[slot + SLOT_META];
-    if (meta & LOOSE) storePage(heap, slot, meta, home.i32[slot + SLOT_DATA]);
+    if (slot !== 0) packSlot(heap, slot);
     pages.pop();
     loose.count--;
   }

@@ -27,6 +27,8 @@ export interface Walk {
   readonly keep: number;
   readonly metaA: number;
   readonly dataA: number;
+  /** Where A lies in its directory, if it is one operand's page. */
+  readonly slotA: number;
   readonly metaB: number;
   readonly dataB: number;
   next(): boolean;
@@ -38,6 +40,7 @@ export class PageWalk implements Walk {
   keep = 0;
   metaA = 0;
   dataA = 0;
+  slotA = 0;
   metaB = 0;
   dataB = 0;
   private readonly heap: Heap;
@@ -72,6 +75,7 @@ export class PageWalk implements Walk {
     for (;;) {
       const { page } = leaders[0];
       if (page === END) return false;
+      this.slotA = leaders[0].slot;
       let end = 0;
       do {
         found[end++] = leaders[0].meta;

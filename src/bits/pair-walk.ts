@@ -13,6 +13,7 @@ export class PairWalk implements Walk {
   page = -1;
   metaA = 0;
   dataA = 0;
+  slotA = 0;
   metaB = 0;
   dataB = 0;
   /** How many pairs of slots the kernel last listed, and how many of those have been walked. */
@@ -39,6 +40,7 @@ export class PairWalk implements Walk {
       notePairing(heap, this.valueB, this.page, slotB);
     }
     const { i32 } = home;
+    this.slotA = slotA;
     this.metaA = i32[slotA + SLOT_META];
     this.dataA = dataInSlot(i32, slotA);
     // Slot 0 reads as an empty page.

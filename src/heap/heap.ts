@@ -4,6 +4,7 @@ import { Allocator } from './allocator.js';
 import { Arena } from './arena.js';
 import type { Kernels } from './kernels.js';
 import { LooseLedger } from './loose-ledger.js';
+import { PAGE_WORDS } from './scratch.js';
 
 export function overMemoryLimit(): FarbitError {
   return new FarbitError('OUT_OF_MEMORY', "command not allowed when used memory > 'maxmemory'.");
@@ -54,10 +55,12 @@ export class Heap {
     return words * 4;
   }
 
-  /** True if one more page may be loose. */
+  /** True if one more page may be loose. None is made once half of the memory limit is used. */
   get mayLoosen(): boolean {
     const { loose } = this;
-    return loose.count < MAX_LOOSE_PAGES && !loose.isDraining && this.usedBytes * 2 < this.limitBytes;
+    return (
+      loose.count < MAX_LOOSE_PAGES && !loose.isDraining && (this.usedBytes + PAGE_WORDS * 4) * 2 < this.limitBytes
+    );
   }
 
   /** Allocates in the home arena. */

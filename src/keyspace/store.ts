@@ -85,12 +85,13 @@ export class Store {
     const { heap } = this;
     if (this.maxMemoryBytes === Number.POSITIVE_INFINITY) return this.attempt(operation, args);
     try {
-      if (heap.loose.count > 0 || heap.mayLoosen) return this.attempt(operation, args);
+      const involvesLoose = heap.loose.count > 0 || heap.mayLoosen;
+      if (involvesLoose && heap.usedBytes <= this.maxMemoryBytes) return this.attempt(operation, args);
     } catch (error) {
       if (!isOutOfMemory(error)) throw error;
     }
-    // Loose pages are never the reason for a refusal.
-    drainLoosePages(heap, Number.POSITIVE_INFINITY);
+    // Loose pages are never the reason for a refusal, nor room that a write may take over.
+    if (heap.loose.count > 0) drainLoosePages(heap, Number.POSITIVE_INFINITY);
     heap.loose.isDraining = true;
     try {
       return this.attempt(operation, args);

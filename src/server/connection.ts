@@ -151,7 +151,7 @@ export class Connection {
     try {
       while (writer.length + writer.heldBytes < BATCH_BYTES && !this.isClosing && !this.isDeferred) {
         parser.isTrusted = client.isAuthenticated;
-        const ahead = parser.isTrusted ? prefetcher.take(client, parser) : null;
+        const ahead = prefetcher.take(client, parser);
         hasMore = ahead !== null || parser.next();
         if (!hasMore) break;
         this.execute(ahead ?? parser.args);

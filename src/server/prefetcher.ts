@@ -9,8 +9,8 @@ const MIN_KEYS = 100_000;
 const MIN_BYTES = 256;
 const LOOKAHEAD = 64;
 /** A longer request or name ends the read-ahead, so that the holders stay small. */
-const MAX_ARGUMENTS = 256;
-const MAX_NAME_BYTES = 1024;
+const LONGEST_REQUEST = 256;
+const LONGEST_NAME_BYTES = 1024;
 
 /**
  * In a large database each lookup waits for memory two or three times. This reads ahead in a pipeline and touches
@@ -30,6 +30,11 @@ export class Prefetcher {
    * gets a holder that has its key hashed already.
    */
   take(client: Client, parser: RequestParser): Args | null {
+    // After a RESET the parser must apply its own limits, and so overtakes what was read ahead.
+    if (!parser.isTrusted) {
+      this.release();
+      return null;
+    }
     if (this.taken === this.count && (client.space.table.buckets.count < MIN_KEYS || !this.readAhead(client, parser)))
       return null;
     const { args, key, end } = this.requests[this.taken++];
@@ -68,7 +73,7 @@ export class Prefetcher {
     const { args } = request;
     scout.args = args;
     try {
-      if (scout.next() && args.count <= MAX_ARGUMENTS && (args.count === 1 || args.length(1) <= MAX_NAME_BYTES)) {
+      if (scout.next() && args.count <= LONGEST_REQUEST && (args.count === 1 || args.length(1) <= LONGEST_NAME_BYTES)) {
         if (args.count > 1) args.key(1, request.key);
         request.end = scout.position;
         return true;
@@ -76,7 +81,7 @@ export class Prefetcher {
     } catch {
       // The parser itself will come to this request, and report it.
     }
-    if (args.bounds.length > 2 * MAX_ARGUMENTS) args.bounds = [];
+    if (args.bounds.length > 2 * LONGEST_REQUEST) args.bounds = [];
     return false;
   }
 }

@@ -108,6 +108,33 @@ describe('loose pages', () => {
     expect(withLoose.stored).toBe(without.stored);
   });
 
+  it('leave a write no room past a limit that was lowered, and a read none past a small one', () => {
+    const random = new Random(1, 'lowered');
+    const { store, call } = sessionOn();
+    call('SET', 'a', thinBytes(random, 200));
+    store.maxMemoryBytes = 500_000;
+    expect(codeOf(() => call('APPEND', 'a', random.bytes(600_000)))).toBe('OUT_OF_MEMORY');
+    call('SET', 'a', thinBytes(random, 1));
+    drainLoosePages(store.heap, Number.POSITIVE_INFINITY);
+    store.maxMemoryBytes = 6000;
+    probe(call, random, 'a', 1);
+    expect(store.heap.usedBytes).toBeLessThan(6000);
+  });
+
+  it.each([[[]], [['far']], [['far', 'missing']]])(
+    'are shared by a BITOP OR with %j that leaves them as they are',
+    (others) => {
+      const { store, call } = sessionOn();
+      const bytes = thinBytes(new Random(1, 'shared'), 20);
+      call('SETBIT', 'far', 2 ** 30, 1);
+      call('SET', 'a', bytes);
+      for (let i = 0; i < 20; i++) call('BITOP', 'OR', `copy:${i}`, 'a', ...others);
+      checkInvariants(store);
+      drainLoosePages(store.heap, Number.POSITIVE_INFINITY);
+      expect(store.heap.usedBytes).toBeLessThan(bytes.length / 3);
+    },
+  );
+
   it('are stored packed, also if they are packed and loosened while a snapshot is written', () => {
     const random = new Random(1, 'snapshot');
     const disk = new SimulatedDisk(random);

@@ -17,6 +17,12 @@ describe('memory', () => {
     expect(db.memoryUsage('inverse')).toBeLessThan(1.2e6);
     db.set('dense', new Random(1, 'dense').bytes(1e6));
     expect(db.memoryUsage('dense')).toBeLessThan(1.02e6);
+    db.set(
+      'striped',
+      db.get('dense').map((byte, at) => (at & 2048 ? ~byte : byte)),
+    );
+    db.bitOp('XOR', 'stripes', 'dense', 'striped');
+    expect(db.memoryUsage('stripes')).toBeLessThan(10_000);
   });
 
   it('is reused by values of other sizes', () => {

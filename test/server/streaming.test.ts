@@ -142,3 +142,16 @@ it('requests that are read ahead keep their keys apart through SELECT, MULTI, SA
   const reads = filling.map(([, key]) => ['GET', key]);
   expect(await (await serve(args)).client.callAll(reads)).toEqual(reads.map((read) => asText(db.call(...read))));
 });
+
+it('a request that was read ahead of a RESET is refused, and does not run after the next AUTH', async () => {
+  const { client } = await serve(['--no-persist', '--requirepass', 'secret']);
+  await client.callAll([['AUTH', 'secret'], ...Array.from({ length: 110_000 }, (_, i) => ['SET', `key:${i}`, i])]);
+  const reads = Array.from({ length: 20 }, (_, i) => ['STRLEN', `key:${i + 10}`]);
+  const commands = [...reads, ['RESET'], ['INCR', 'n'], ['AUTH', 'secret'], ['EXISTS', 'n'], ...reads];
+  const lengths = reads.map(() => ':2\r\n');
+  expect(await client.exchange(encodeCommands(commands), commands.length)).toEqual([
+    ...lengths,
+    ...['+RESET\r\n', '-NOAUTH Authentication required.\r\n', '+OK\r\n', ':0\r\n'],
+    ...lengths,
+  ]);
+});

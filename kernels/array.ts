@@ -6,17 +6,27 @@ import { unitsBelow } from './search';
 
 export function paintArray(keep: i32, canvas: usize, data: usize, count: i32): void {
   if (keep & BOTH) inline.always(paintWith(ONLY_B | BOTH, canvas << 2, data << 2, count));
-  else inline.always(paintWith(keep, canvas << 2, data << 2, count));
+  else if (keep & ONLY_B) inline.always(paintWith(ONLY_B, canvas << 2, data << 2, count));
+  else inline.always(paintWith(0, canvas << 2, data << 2, count));
 }
 
+function paintBit(keep: i32, canvas: usize, bit: i32): void {
+  const at = canvas + (bit >> 3);
+  const old = load<u8>(at) as i32;
+  const mask = 0x80 >> (bit & 7);
+  store<u8>(at, keep & BOTH ? old | mask : keep & ONLY_B ? old ^ mask : old & ~mask);
+}
+
+/** Paints the four quarters of the list side by side: neighbours often share a byte, and would wait for each other. */
 function paintWith(keep: i32, canvas: usize, list: usize, count: i32): void {
-  for (let next = list, end = list + (count << 1); next < end; next += 2) {
-    const bit = load<u16>(next) as i32;
-    const at = canvas + (bit >> 3);
-    const old = load<u8>(at) as i32;
-    const mask = 0x80 >> (bit & 7);
-    store<u8>(at, keep & BOTH ? old | mask : keep & ONLY_B ? old ^ mask : old & ~mask);
+  const quarter = ((count >> 2) << 1) as usize;
+  for (let next = list, end = list + quarter; next < end; next += 2) {
+    inline.always(paintBit(keep, canvas, load<u16>(next)));
+    inline.always(paintBit(keep, canvas, load<u16>(next + quarter)));
+    inline.always(paintBit(keep, canvas, load<u16>(next + quarter * 2)));
+    inline.always(paintBit(keep, canvas, load<u16>(next + quarter * 3)));
   }
+  for (let i = count & ~3; i < count; i++) inline.always(paintBit(keep, canvas, unitAt(list, i)));
 }
 
 export function filterByDense(target: usize, data: usize, count: i32, dense: usize, words: i32, inside: i32): i32 {

@@ -276,7 +276,9 @@ export function listDense(
   let length = 0;
   let wanted = u64.MAX_VALUE << ((from & 63) as u64);
   for (let chunk = from >> 6; chunk <= lastChunk && length < cap; chunk++) {
-    if (bit && load<u64>((data << 2) + (chunk << 3)) === 0) {
+    // A shorter stretch of zeros would often be mispredicted.
+    const at = (data << 2) + (chunk << 3);
+    if (bit && !v128.any_true(v128.or(v128.load(at), v128.load(at, 16)))) {
       chunk = inline.always(nextSetChunk(data << 2, chunk, lastChunk));
       wanted = u64.MAX_VALUE;
       if (chunk > lastChunk) break;
@@ -288,7 +290,7 @@ export function listDense(
     const first = base + (chunk << 6);
     length += popcnt(bits) as i32;
     // Four at a time, overshooting: fewer mispredicted exits than one at a time.
-    for (; bits; out += 16) {
+    do {
       store<i32>(out, first + (ctz(bits) as i32));
       bits &= bits - 1;
       store<i32>(out, first + (ctz(bits) as i32), 4);
@@ -297,7 +299,8 @@ export function listDense(
       bits &= bits - 1;
       store<i32>(out, first + (ctz(bits) as i32), 12);
       bits &= bits - 1;
-    }
+      out += 16;
+    } while (bits);
   }
   return min(length, cap);
 }

@@ -1,5 +1,5 @@
 // Loops over one page at a time. `src/heap/kernels.ts` states the contract of each export.
-import { move } from './common';
+import { addressOf, move, wordAt } from './common';
 
 export * from './array';
 export * from './dense';
@@ -13,4 +13,18 @@ export function moveWords(target: usize, source: usize, words: usize): void {
 
 export function clearWords(target: usize, words: usize): void {
   memory.fill(target << 2, 0, words << 2);
+}
+
+export function touchChains(list: i32, count: i32): i32 {
+  const end = list + count;
+  let read = 0;
+  for (let at = list; at < end; at++) store<i32>(addressOf(at), wordAt(wordAt(at)));
+  // Word 0 is zero, so a chain that has ended stays there. An entry often spans two cache lines.
+  for (let depth = 0; depth < 2; depth++) {
+    for (let at = list; at < end; at++) {
+      read ^= wordAt(wordAt(at) + 8);
+      store<i32>(addressOf(at), wordAt(wordAt(at)));
+    }
+  }
+  return read;
 }

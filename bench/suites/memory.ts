@@ -8,7 +8,7 @@ import type { Bench } from '../harness/bench.js';
 import { residentBytes } from '../harness/processes.js';
 import { formatFigure } from '../harness/report.js';
 import { infoField, type Server, startServers } from '../harness/servers.js';
-import type { Measurement, Row, Suite } from '../harness/suite.js';
+import { FARBIT, type Measurement, type Row, type Suite } from '../harness/suite.js';
 import { eachSide, elapsedMs, mapSides, type Sides, warmThenAlternate } from '../harness/timing.js';
 import { sendEverywhere } from '../harness/workload.js';
 
@@ -134,17 +134,12 @@ const fixedRows: Row[] = [
     measure: (bench) => usage(bench, [setThinKey(bench)], ['thin']),
   },
   {
-    name: 'The same while all its pages are loose: growth of used_memory',
+    name: 'The same while all its pages are loose, by used_memory',
     unit: 'B',
     async measure(bench) {
-      const servers = await startServers(bench);
-      const before = await eachSide(servers, (server) => infoField(server, 'used_memory'));
+      const servers = await startServers(bench, {}, [FARBIT]);
       await sendEverywhere(servers, [setThinKey(bench)]);
-      return {
-        samples: await eachSide(servers, async (server, name) => [
-          (await infoField(server, 'used_memory')) - before[name],
-        ]),
-      };
+      return { samples: await eachSide(servers, async (server) => [await infoField(server, 'used_memory')]) };
     },
   },
   {

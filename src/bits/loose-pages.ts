@@ -27,6 +27,8 @@ const UNITS_SLOW_TO_PROBE = 32;
 const UNITS_SLOW_TO_READ = 256;
 /** Fewer runs than this are quickly found in plain bits. */
 const RUNS_SLOW_TO_PACK = 64;
+/** The rest of the limit is left for new pages, which are the slowest to pack and often soon replaced. */
+const MAX_BUSY_PAGES = (MAX_LOOSE_PAGES * 3) / 4;
 /** After so many busy pages found no room, the loose ones make way. A program that never yields gets no other chance. */
 const MAX_TURNED_AWAY = 2 ** 18;
 const WHOLE_VALUE = -1;
@@ -95,7 +97,7 @@ function loosenValue(heap: Heap, value: number): void {
 /** Does nothing to a page that another value reaches, or if there is no room. Never throws, since reads come here. */
 function loosen(heap: Heap, value: number, page: number): void {
   const { home, loose } = heap;
-  if (!heap.mayLoosen) {
+  if (!heap.mayLoosen || loose.count >= MAX_BUSY_PAGES) {
     if (++loose.turnedAway > MAX_TURNED_AWAY) drainLoosePages(heap, Number.POSITIVE_INFINITY);
     return;
   }

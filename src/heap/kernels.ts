@@ -9,6 +9,8 @@ export interface Kernels {
   /** Overlap is allowed. */
   moveWords(target: number, source: number, words: number): void;
   clearWords(target: number, words: number): void;
+  /** Reads the first two entries of the chains whose links are listed, side by side. The result means nothing. */
+  touchChains(list: number, count: number): number;
 
   /** The index of a directory node's last slot whose number is at most `page`, or -1. */
   lastAtMost(node: number, page: number): number;

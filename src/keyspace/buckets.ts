@@ -1,4 +1,5 @@
 import type { Heap } from '../heap/heap.js';
+import { ADDRESSES } from '../heap/scratch.js';
 import { WordList } from '../heap/word-list.js';
 import { ENTRY_NAME, nameLength } from './entry.js';
 import { hashName } from './hash.js';
@@ -13,8 +14,6 @@ export const BUCKETS_PER_KEY = 2;
  */
 export class Buckets {
   count = 0;
-  /** Keeps the compiler from dropping the reads of `touch`. */
-  touched = 0;
   private readonly heap: Heap;
   private readonly list: WordList;
   /** The next power of two from the number of buckets, less one. Hashes past the last bucket lose their top bit. */
@@ -40,17 +39,11 @@ export class Buckets {
     return entry;
   }
 
-  /** Reads the first entries of these hashes' chains, for the sake of the processor's caches. Overwrites the hashes. */
+  /** Reads the first entries of these hashes' chains, for the sake of the processor's caches. */
   touch(hashes: Int32Array, count: number): void {
-    const { i32 } = this.heap.home;
-    for (let i = 0; i < count; i++) hashes[i] = this.linkOf(hashes[i]);
-    // Word 0 is zero, so a chain that has ended stays there. An entry often spans two cache lines.
-    for (let depth = 0; depth < 3; depth++) {
-      for (let i = 0; i < count; i++) {
-        this.touched ^= i32[hashes[i] + 8];
-        hashes[i] = i32[hashes[i]];
-      }
-    }
+    const { i32, kernels } = this.heap.home;
+    for (let i = 0; i < count; i++) i32[ADDRESSES + i] = this.linkOf(hashes[i]);
+    kernels.touchChains(ADDRESSES, count);
   }
 
   /** Makes sure that the next `add` will not allocate. */

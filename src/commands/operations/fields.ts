@@ -33,24 +33,17 @@ export function runFields(session: Session, key: Key, plan: FieldPlan, command: 
   const { space, store } = session;
   for (let i = 0; i < plan.count; i++) space.noteUse(key, plan.operations[i].offset);
   if (plan.lastWritten === -1) {
-    const value = space.read(key);
-    for (let i = 0; i < plan.count; i++) evaluate(session.heap, value, plan.operations[i]);
+    readFields(session, key, plan);
     return;
   }
   session.rules.checkWrite(key, plan.lastWritten);
-  if (store.admits(keyWriteBytes(key) + plan.count * 2 * PAGE_WRITE_BYTES)) writeFields(session, key, plan);
-  else store.guard(writeFields, session, key, plan);
-  const { auditor, overflows } = session.engine;
-  for (let i = 0; i < plan.count; i++) {
-    const { action, result } = plan.operations[i];
-    if (action !== 'GET' && result !== 'ok') overflows[result]++;
-  }
-  if (isAudited(auditor, space.lengthBefore, plan.lastWritten)) {
-    let length = space.lengthBefore;
-    for (const operation of plan.operations.slice(0, plan.count)) {
-      if (operation.action !== 'GET') length = auditField(auditor, command, key, length, operation);
-    }
-  }
+  const allFit = store.admits(keyWriteBytes(key) + plan.count * 2 * PAGE_WRITE_BYTES)
+    ? writeFields(session, key, plan)
+    : store.guard(writeFields, session, key, plan);
+  if (!allFit) countOverflows(session, plan);
+  const { auditor } = session.engine;
+  if (isAudited(auditor, space.lengthBefore, plan.lastWritten))
+    auditFields(auditor, command, key, space.lengthBefore, plan);
 }
 
 /** FB.BITFIELDTX: as BITFIELD with the same replies, but nothing is written if any operation fails. */
@@ -70,13 +63,36 @@ export function runFieldsOrNone(session: Session, key: Key, plan: FieldPlan): vo
   }
 }
 
-function writeFields({ space, heap }: Session, key: Key, plan: FieldPlan): void {
+function readFields({ space, heap }: Session, key: Key, plan: FieldPlan): void {
+  const value = space.read(key);
+  for (let i = 0; i < plan.count; i++) evaluate(heap, value, plan.operations[i]);
+}
+
+/** True if nothing overflowed. */
+function writeFields({ space, heap }: Session, key: Key, plan: FieldPlan): boolean {
   // As in Redis, the key grows first, even for a write that then fails.
   const value = space.edit(key, bytesThrough(plan.lastWritten));
+  let allFit = true;
   for (let i = 0; i < plan.count; i++) {
     const operation = plan.operations[i];
     const content = evaluate(heap, value, operation);
     if (content !== null) setKeyField(space, key, value, operation.offset, operation.type, content);
+    if (operation.result !== 'ok') allFit = false;
+  }
+  return allFit;
+}
+
+function countOverflows({ engine }: Session, plan: FieldPlan): void {
+  for (let i = 0; i < plan.count; i++) {
+    const { action, result } = plan.operations[i];
+    if (action !== 'GET' && result !== 'ok') engine.overflows[result]++;
+  }
+}
+
+function auditFields(auditor: Auditor, command: string, key: Key, lengthBefore: Int, plan: FieldPlan): void {
+  let length = lengthBefore;
+  for (const operation of plan.operations.slice(0, plan.count)) {
+    if (operation.action !== 'GET') length = auditField(auditor, command, key, length, operation);
   }
 }
 

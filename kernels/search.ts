@@ -27,6 +27,7 @@ function keyAt(node: usize, index: i32): i64 {
 function searchNode(node: usize, last: i32, key: i64): i32 {
   const lowest = keyAt(node, 0);
   if (key < lowest) return -1;
+  if (key - lowest <= last && keyAt(node, (key - lowest) as i32) === key) return (key - lowest) as i32;
   let low = 0;
   let span = last + 1;
   if (last > 8) {

@@ -48,6 +48,7 @@ export function readBytes(heap: Heap, value: number, fromByte: Int, bytes: numbe
     const content = denseRange(arena, cursor.meta, cursor.data, start - pageStart, end - pageStart);
     copyBytes(target, at + start, arena.u8, content * 4 + start - pageStart, end - start);
     done = end;
+    if (done === bytes) return;
   }
   if (done < bytes) target.fill(0, at + done, at + bytes);
 }

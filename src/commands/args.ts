@@ -89,6 +89,12 @@ export class Args {
     return this.bytes.toString('latin1', this.start(index), this.start(index) + Math.min(this.length(index), maxBytes));
   }
 
+  lowerCaseFrom(first: number): string[] {
+    const words: string[] = [];
+    for (let i = first; i < this.count; i++) words.push(this.text(i).toLowerCase());
+    return words;
+  }
+
   /** A view that lasts as long as the command. */
   buffer(index: number): Buffer {
     return this.bytes.subarray(this.start(index), this.end(index));

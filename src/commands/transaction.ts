@@ -9,7 +9,6 @@ import type { Command } from './table.js';
 interface Watch {
   readonly space: Keyspace;
   readonly name: string;
-  readonly stop: () => void;
 }
 
 /** Roughly what the JavaScript heap spends on each watched key. */
@@ -25,7 +24,7 @@ export class Transaction implements Watcher {
   /** A watched key has changed. */
   dirty = false;
   readonly queue = new CommandQueue();
-  readonly watches = new Map<string, Watch>();
+  readonly watches: Watch[] = [];
   private watchedBytes = 0;
 
   enqueue(command: Command, args: Args): void {
@@ -48,8 +47,7 @@ export class Transaction implements Watcher {
 
   watch(space: Keyspace, key: Key): void {
     const name = key.latin1();
-    const id = `${space.index} ${name}`;
-    if (this.watches.has(id)) return;
+    if (space.isWatchedBy(name, this)) return;
     const bytes = this.watchedBytes + name.length + WATCH_OVERHEAD_BYTES;
     if (bytes > MAX_WATCHED_BYTES) {
       this.dirty = true;
@@ -58,20 +56,19 @@ export class Transaction implements Watcher {
     // A key that has expired goes first, so that its removal does not count as a change.
     space.find(key);
     this.watchedBytes = bytes;
-    this.watches.set(id, { space, name, stop: space.watch(key, this) });
+    space.watch(name, this);
+    this.watches.push({ space, name });
   }
 
   /** True if a watched key has changed or expired. */
   isSpoilt(): boolean {
-    for (const { space, name } of this.watches.values()) space.find(watchedKey.loadLatin1(name));
+    for (const { space, name } of this.watches) space.find(watchedKey.loadLatin1(name));
     return this.dirty;
   }
 
   unwatch(): void {
-    if (this.watches.size > 0) {
-      for (const { stop } of this.watches.values()) stop();
-      this.watches.clear();
-    }
+    for (let watch = this.watches.pop(); watch !== undefined; watch = this.watches.pop())
+      watch.space.unwatch(watch.name, this);
     this.watchedBytes = 0;
     this.dirty = false;
   }

@@ -167,16 +167,23 @@ export class Keyspace {
     this.expire(foundKey.read(view, (entry + ENTRY_NAME) * 4, nameLength(i32, entry)));
   }
 
-  /** Returns the function that ends the watch. */
-  watch(key: Key, watcher: Watcher): () => void {
-    const name = key.latin1();
-    const watchers = this.watchers.get(name) ?? new Set();
-    this.watchers.set(name, watchers.add(watcher));
+  /** `name` is as `Key.latin1` gives it. */
+  isWatchedBy(name: string, watcher: Watcher): boolean {
+    return this.watchers.get(name)?.has(watcher) ?? false;
+  }
+
+  watch(name: string, watcher: Watcher): void {
+    const watchers = this.watchers.get(name);
+    if (watchers === undefined) this.watchers.set(name, new Set<Watcher>().add(watcher));
+    else watchers.add(watcher);
     this.store.watchCount++;
-    return () => {
-      this.store.watchCount--;
-      if (watchers.delete(watcher) && watchers.size === 0) this.watchers.delete(name);
-    };
+  }
+
+  unwatch(name: string, watcher: Watcher): void {
+    const watchers = this.watchers.get(name);
+    if (watchers?.size === 1) this.watchers.delete(name);
+    else watchers?.delete(watcher);
+    this.store.watchCount--;
   }
 
   private sample(key: Key, offset: Int): void {

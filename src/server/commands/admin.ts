@@ -34,12 +34,6 @@ const PARAMETERS = new Map<string, (server: Server) => string | Int>([
 
 const settingOf = (server: Server, name: string): string => `${PARAMETERS.get(name)?.(server)}`;
 
-function lowerCaseFrom(args: Args, first: number): string[] {
-  const words: string[] = [];
-  for (let i = first; i < args.count; i++) words.push(args.text(i).toLowerCase());
-  return words;
-}
-
 function parametersLike(pattern: string): string[] {
   if (PARAMETERS.has(pattern)) return [pattern];
   const glob = new Glob(Buffer.from(pattern, 'latin1'));
@@ -48,7 +42,7 @@ function parametersLike(pattern: string): string[] {
 
 function configGet({ server }: Client, args: Args, reply: Reply): void {
   const names: string[] = [];
-  for (const pattern of lowerCaseFrom(args, 2)) {
+  for (const pattern of args.lowerCaseFrom(2)) {
     for (const name of parametersLike(pattern)) if (!names.includes(name)) names.push(name);
   }
   reply.map(names.length);
@@ -81,7 +75,7 @@ function configSet({ server, store }: Client, args: Args, reply: Reply): void {
 }
 
 function shutDown(client: Client, args: Args): void {
-  const options = lowerCaseFrom(args, 1);
+  const options = args.lowerCaseFrom(1);
   const saves = options.includes('save');
   if (
     options.some((option) => !['save', 'nosave', 'now', 'force'].includes(option)) ||
@@ -101,7 +95,7 @@ export const adminCommands: Family<Client> = {
       summary: 'Describes the server, its memory, its journal and its keys.',
       arity: -1,
       flags: 'loading stale',
-      run: ({ server }, args) => server.writer.verbatim(infoText(server, new Set(lowerCaseFrom(args, 1)))),
+      run: ({ server }, args) => server.writer.verbatim(infoText(server, new Set(args.lowerCaseFrom(1)))),
     },
     {
       syntax: 'CONFIG GET pattern...',

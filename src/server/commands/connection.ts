@@ -69,7 +69,7 @@ function describe(client: Client): string {
     `id=${client.id} addr=${socket.remoteAddress}:${socket.remotePort} laddr=${socket.localAddress}:${socket.localPort} ` +
     `name=${client.name} age=${secondsSince(openedAt)} idle=${secondsSince(activeAt)} ` +
     `flags=${isOpen ? 'x' : 'N'} db=${client.space.index} sub=0 psub=0 multi=${isOpen ? queue.commands.length : -1} ` +
-    `watch=${watches.size} qbuf=${parser.bufferedBytes} omem=${outbox.weightBytes} ` +
+    `watch=${watches.length} qbuf=${parser.bufferedBytes} omem=${outbox.weightBytes} ` +
     `cmd=${client.lastCommand?.name ?? 'NULL'} user=default resp=${client.protocol} ` +
     `lib-name=${client.libraryName} lib-ver=${client.libraryVersion}\n`
   );

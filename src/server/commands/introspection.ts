@@ -78,7 +78,7 @@ function docs(commands: readonly (Command | undefined)[]): Tree {
 /** The commands named after the subcommand, or all if none is. */
 function named({ table }: Client, args: Args): (Command | undefined)[] {
   if (args.count <= 2) return table.commands;
-  return Array.from({ length: args.count - 2 }, (_, i) => table.named(args.text(i + 2).toLowerCase()));
+  return args.lowerCaseFrom(2).map((name) => table.named(name));
 }
 
 function replyWithInfo(client: Client, args: Args): void {

@@ -190,7 +190,7 @@ export function writeInPlace(value: i32, page: f64, bit: i32, width: i32, bits: 
   const slot = inline.always(slotOfKey(wordAt(value + VALUE_ROOT), key, true));
   if (slot <= 0) return slot === 0 && bits === 0 ? UNCHANGED : BLOCKED;
   const meta = wordAt(slot + SLOT_META);
-  if (meta >> ARENA_SHIFT) return BLOCKED;
+  if (meta >> ARENA_SHIFT) return slot;
   const result = inline.always(editPage(meta, dataIn(slot, meta), bit, width, bits, false));
   if (result >= BLOCKED) return result === BLOCKED ? BLOCKED : UNCHANGED;
   const edited = result & i32.MAX_VALUE;

@@ -1,8 +1,8 @@
 import type { Heap } from '../heap/heap.js';
-import { BLOCKED, PAGE_BITS, SLOT_META, UNCHANGED, VALUE_ROOT } from './layout.js';
-import { arenaOf, dataInSlot } from './page.js';
+import { BLOCKED, CHANGED, PAGE_BITS, SLOT_DATA, SLOT_META, UNCHANGED, VALUE_ROOT } from './layout.js';
+import { arenaOf, countOf, dataInSlot } from './page.js';
 import { repackIfWasteful, storePage } from './page-store.js';
-import { countInSlot, editSlot, finishSlot, isInline } from './value.js';
+import { addToCount, countInSlot, editSlot, finishSlot, isInline } from './value.js';
 
 /*
  * Reads and writes of up to 32 bits, which are passed in the top of a 32-bit integer. `bit` may pass the page's end.
@@ -33,8 +33,31 @@ function readAnywhere(heap: Heap, value: number, page: number, bit: number, widt
 /** Writes to an editable value that is long enough. The bits below the top `width` are zero. True if any changed. */
 export function writeBits(heap: Heap, value: number, page: number, bit: number, width: number, bits: number): boolean {
   if (bit + width > PAGE_BITS) return writeAcrossPages(heap, value, page, bit, width, bits);
-  const outcome = heap.homeKernels.writeInPlace(value, page, bit, width, bits);
+  const outcome = writeInPlace(heap, value, page, bit, width, bits);
   return outcome === BLOCKED ? reshapeAndWrite(heap, value, page, bit, width, bits) : outcome !== UNCHANGED;
+}
+
+/** Writes within one page of any value, if nothing need be allocated or freed: CHANGED, UNCHANGED or BLOCKED. */
+export function writeInPlace(
+  heap: Heap,
+  value: number,
+  page: number,
+  bit: number,
+  width: number,
+  bits: number,
+): number {
+  const outcome = heap.homeKernels.writeInPlace(value, page, bit, width, bits);
+  return outcome > CHANGED ? writeAbroad(heap, value, outcome, bit, width, bits) : outcome;
+}
+
+function writeAbroad(heap: Heap, value: number, slot: number, bit: number, width: number, bits: number): number {
+  const { i32 } = heap.home;
+  const meta = i32[slot + SLOT_META];
+  const result = arenaOf(heap, meta).kernels.editPage(meta, i32[slot + SLOT_DATA], bit, width, bits, 0);
+  if (result >= BLOCKED) return result === BLOCKED ? BLOCKED : UNCHANGED;
+  i32[slot + SLOT_META] = result & 0x7fffffff;
+  addToCount(heap.home, value, countOf(result) - countOf(meta));
+  return CHANGED;
 }
 
 function writeAcrossPages(heap: Heap, value: number, page: number, bit: number, width: number, bits: number): boolean {
@@ -43,7 +66,7 @@ function writeAcrossPages(heap: Heap, value: number, page: number, bit: number, 
   return writeBits(heap, value, page + 1, bit + here - PAGE_BITS, width - here, bits << here) || changed;
 }
 
-/** For a page that is missing, shared, out of room or in another arena, or that the write leaves too roomy. */
+/** For a page that is missing, shared or out of room, or that the write leaves too roomy. */
 function reshapeAndWrite(heap: Heap, value: number, page: number, bit: number, width: number, bits: number): boolean {
   const { home } = heap;
   const slot = editSlot(heap, value, page, bits !== 0);

@@ -37,7 +37,10 @@ export interface Kernels {
    */
   editPage(meta: number, data: number, bit: number, width: number, bits: number, mayWaste: number): number;
   needsRepacking(meta: number, data: number): number;
-  /** Writes to any value if nothing need be allocated or freed for that: CHANGED, UNCHANGED or BLOCKED. */
+  /**
+   * Writes to any value if nothing need be allocated or freed for that: CHANGED, UNCHANGED or BLOCKED. If all that
+   * stands in the way is that the page lies in another arena, it returns the page's slot.
+   */
   writeInPlace(value: number, page: number, bit: number, width: number, bits: number): number;
 
   countDense(data: number, from: number, to: number): number;

@@ -1,4 +1,4 @@
-import { writeBits } from '../bits/access.js';
+import { writeBits, writeInPlace } from '../bits/access.js';
 import { type BitOperator, combine } from '../bits/algebra.js';
 import { fillRange, writeOffsets } from '../bits/bulk.js';
 import { writeBytes } from '../bits/bytes.js';
@@ -28,7 +28,7 @@ export function setKeyBit(space: Keyspace, key: Key, offset: Int, bit: number): 
 /** As `setKeyBit` if that needs no memory, and nothing need be put aside first. Otherwise BLOCKED, with no change. */
 export function setKeyBitInPlace(space: Keyspace, key: Key, offset: Int, bit: number): number {
   if (space.store.isObserved) return BLOCKED;
-  const outcome = space.heap.homeKernels.writeInPlace(space.read(key), pageOf(offset), bitInPage(offset), 1, bit << 31);
+  const outcome = writeInPlace(space.heap, space.read(key), pageOf(offset), bitInPage(offset), 1, bit << 31);
   if (outcome === CHANGED) return bitChanged(space, key, offset, bit);
   return outcome === BLOCKED ? BLOCKED : bit;
 }

@@ -10,7 +10,7 @@ const root = join(import.meta.dirname, '..');
 const compiled = (path: string) => join(root, 'build', path);
 const built = (path: string) => join(root, 'dist', path);
 
-/** A declared function could be reassigned, so V8 checks it at every call that it inlines. A constant needs no check. */
+/** V8 checks a declared function at every call that it inlines, since it could be reassigned. Not so a constant. */
 const constantFunctions: Plugin = {
   name: 'constant-functions',
   renderChunk(code) {

@@ -24,7 +24,7 @@ export function renderPipelines(commands: Iterable<Command>, depth: number): Pip
   return { depth, requests };
 }
 
-/** Node's streams would make the generator the limit at short pipelines. They only take what the socket has no room for. */
+/** Node's streams would make the generator the limit, so they only take what the socket has no room for. */
 function directWriter(socket: Socket): (request: Buffer) => void {
   const { fd } = (socket as unknown as { _handle: { fd: number } })._handle;
   return (request) => {

@@ -2,6 +2,7 @@
 
 import { type Random, times } from '../../test/support/random.js';
 import type { Command } from '../../test/support/resp.js';
+import type { Work } from '../harness/growth.js';
 
 export interface Operands {
   /** What `a` was set to. `b` has the same shape and length. */
@@ -11,8 +12,7 @@ export interface Operands {
 
 export interface Step {
   name: string;
-  /** Whether its work is the same on any value, or may follow the value's size. */
-  work: 'constant' | 'linear';
+  work: Work;
   commands(operands: Operands): Command[];
   /** Its replies differ between servers by nature, so they are not compared. */
   varies?: boolean;

@@ -1,36 +1,18 @@
 /** `farbit doctor` and `farbit load`, timed as whole commands from start to exit. */
-import { type ChildProcessByStdio, spawn } from 'node:child_process';
-import { once } from 'node:events';
-import { appendFileSync, closeSync, openSync, rmSync, writeFileSync } from 'node:fs';
-import { devNull } from 'node:os';
+import { appendFileSync, rmSync, writeFileSync } from 'node:fs';
 import { join } from 'node:path';
-import type { Readable } from 'node:stream';
-import { text } from 'node:stream/consumers';
 import { open } from '../../src/index.js';
 import { farbitCommand, peerPaths } from '../../test/support/peers.js';
 import { type Random, times } from '../../test/support/random.js';
 import { type Command, encodeCommands, inGroups, type Reply } from '../../test/support/resp.js';
 import type { Bench } from '../harness/bench.js';
+import { timeCommand } from '../harness/command.js';
 import { type Server, startServer } from '../harness/servers.js';
 import { FARBIT, type Row, type Suite } from '../harness/suite.js';
 import { alternate, checkEqual } from '../harness/timing.js';
 
 const MIB = 2 ** 20;
 const LAST_OFFSET = 2 ** 32 - 1;
-
-async function timeCommand([program, ...args]: string[], expectedStatus = 0, inputPath = devNull) {
-  const start = performance.now();
-  const input = openSync(inputPath, 'r');
-  const child = spawn(program, args, { stdio: [input, 'pipe', 'pipe'] }) as ChildProcessByStdio<
-    null,
-    Readable,
-    Readable
-  >;
-  closeSync(input);
-  const [stdout, stderr, [status]] = await Promise.all([text(child.stdout), text(child.stderr), once(child, 'close')]);
-  if (status !== expectedStatus) throw new Error(`${program} ${args.join(' ')} exited with ${status}: ${stderr}`);
-  return { ms: performance.now() - start, stdout, stderr };
-}
 
 const redisCli = ({ port }: Server, ...args: string[]) => [peerPaths['redis-cli'], '-p', `${port}`, ...args];
 
@@ -67,7 +49,7 @@ async function examineLargeKey(bench: Bench, shape: string) {
     await client.call('SLOWLOG', 'RESET');
     const { ms, stdout, stderr } = await timeCommand(
       [node, '--import', REPORT_PEAK, main, 'doctor', server.url, '--json'],
-      1,
+      { statuses: [1] },
     );
     const log = (await client.call('SLOWLOG', 'GET', -1)) as Reply[][];
     checkEqual({ doctor: JSON.parse(stdout).keys[0].setBits, Redis: await client.call('BITCOUNT', 'k') });
@@ -136,7 +118,7 @@ function loadRow(range: string, limit: number): Row {
         },
         async 'redis-cli --pipe'() {
           await server.client.call('FLUSHALL');
-          return (await timeCommand(redisCli(server, '--pipe'), 0, commandsPath)).ms;
+          return (await timeCommand(redisCli(server, '--pipe'), { inputPath: commandsPath })).ms;
         },
       });
       const database = open({ dir });

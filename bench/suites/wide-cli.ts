@@ -1,0 +1,186 @@
+import { appendFileSync, readdirSync, rmSync, writeFileSync } from 'node:fs';
+import { join } from 'node:path';
+import { open } from 'farbit';
+import { farbitCommand } from '../../test/support/peers.js';
+import { type Shape, shapes } from '../data/shapes.js';
+import type { Bench } from '../harness/bench.js';
+import { timeCommand } from '../harness/command.js';
+import { growthRow } from '../harness/growth.js';
+import { startServer } from '../harness/servers.js';
+import { FARBIT, type Suite } from '../harness/suite.js';
+import { checkEqual } from '../harness/timing.js';
+
+/** Smaller values would only time Node's start. Text takes nine bytes for each set bit, and so needs less. */
+const TEXT_SCALE = 2;
+const BINARY_SCALE = 40;
+
+/** A store whose one key, `k`, can be set and read. */
+interface Home {
+  store: string;
+  /** Null deletes the key. */
+  hold(value: Buffer | null): Promise<unknown>;
+  count(): Promise<unknown>;
+}
+
+function directory(bench: Bench): Home {
+  const dir = join(bench.temporaryDirectory(), 'data');
+  const within = async (work: (db: ReturnType<typeof open>) => unknown) => {
+    const db = open({ dir });
+    const result = work(db);
+    db.close();
+    return result;
+  };
+  return {
+    store: dir,
+    hold(value) {
+      rmSync(dir, { recursive: true, force: true });
+      return within((db) => value && db.set('k', value));
+    },
+    count: () => within((db) => db.bitCount('k')),
+  };
+}
+
+const server = (name: typeof FARBIT | 'Redis') => async (bench: Bench) => {
+  const { url, client } = await startServer(bench, name);
+  return {
+    store: url,
+    hold: (value: Buffer | null) => (value ? client.call('SET', 'k', value) : client.call('DEL', 'k')),
+    count: () => client.call('BITCOUNT', 'k'),
+  };
+};
+
+const HOMES: Record<string, (bench: Bench) => Home | Promise<Home>> = {
+  'a directory': directory,
+  Farbit: server(FARBIT),
+  Redis: server('Redis'),
+};
+
+interface Setting {
+  bench: Bench;
+  home: Home;
+  value: Buffer;
+  folder: string;
+}
+
+interface Use {
+  scale: number;
+  homes?: string[];
+  /** Gives a timer. The home holds the value. */
+  prepare(setting: Setting): (() => Promise<number>) | Promise<() => Promise<number>>;
+}
+
+const farbit = async (args: string[], options?: Parameters<typeof timeCommand>[1]) =>
+  (await timeCommand([...farbitCommand, ...args], options)).ms;
+
+/** Times a command that must leave `target` with the bits that `home` has now. */
+async function filling(home: Home, target: Home, args: string[]) {
+  const expected = await home.count();
+  return async () => {
+    await target.hold(null);
+    const ms = await farbit(args);
+    checkEqual({ expected, held: await target.count() });
+    return ms;
+  };
+}
+
+function dumping({ home, folder }: Setting, format: string) {
+  return () => farbit(['dump', home.store, 'k', '--format', format], { outputPath: join(folder, 'dump') });
+}
+
+async function loading(setting: Setting, format: string) {
+  const { home, folder } = setting;
+  await dumping(setting, format)();
+  return filling(home, home, ['load', home.store, 'k', join(folder, 'dump')]);
+}
+
+async function loadingCsv({ home, value, folder }: Setting) {
+  const path = join(folder, 'ids.csv');
+  const db = open();
+  db.set('k', value);
+  const ids = db.listOffsets('k');
+  db.close();
+  writeFileSync(path, 'plan,id\n');
+  for (let at = 0; at < ids.length; at += 100_000)
+    appendFileSync(path, Array.from(ids.subarray(at, at + 100_000), (id) => `free,${id}\n`).join(''));
+  return filling(home, home, ['load', home.store, 'k', path, '--column', 'id']);
+}
+
+/** Each repair starts from the value behind as many zeros as it is long. */
+function repairing(action: (value: Buffer) => string[], undoes = false): Use['prepare'] {
+  return ({ home, value, folder }) =>
+    async () => {
+      await home.hold(Buffer.concat([Buffer.alloc(value.length), value]));
+      const repair = (...args: string[]) =>
+        farbit(['repair', home.store, 'k', ...args, '--apply', '--undo-dir', folder]);
+      let ms = await repair(...action(value));
+      if (undoes) ms = await repair('--undo', join(folder, readdirSync(folder)[0]));
+      for (const file of readdirSync(folder)) rmSync(join(folder, file));
+      return ms;
+    };
+}
+
+const rebase = (value: Buffer) => ['--rebase', `${value.length * 8 - 3}`];
+
+const USES: Record<string, Use> = {
+  'dump as text': { scale: TEXT_SCALE, prepare: (setting) => dumping(setting, 'ids') },
+  'load of text': { scale: TEXT_SCALE, prepare: (setting) => loading(setting, 'ids') },
+  'load of CSV': { scale: TEXT_SCALE, homes: ['a directory'], prepare: loadingCsv },
+  'dump as Roaring': { scale: BINARY_SCALE, prepare: (setting) => dumping(setting, 'roaring') },
+  'load of Roaring': { scale: BINARY_SCALE, prepare: (setting) => loading(setting, 'roaring') },
+  doctor: {
+    scale: BINARY_SCALE,
+    prepare:
+      ({ home, folder }) =>
+      () =>
+        farbit(['doctor', home.store, '--html', join(folder, 'report.html')], { statuses: [0, 1] }),
+  },
+  'copy to a directory': {
+    scale: BINARY_SCALE,
+    prepare({ bench, home }) {
+      const target = directory(bench);
+      return filling(home, target, ['copy', home.store, target.store]);
+    },
+  },
+  'copy to Redis': {
+    scale: BINARY_SCALE,
+    async prepare({ bench, home }) {
+      const target = await HOMES.Redis(bench);
+      return filling(home, target, ['copy', home.store, target.store]);
+    },
+  },
+  'repair --rebase': { scale: BINARY_SCALE, prepare: repairing(rebase) },
+  'repair --undo': { scale: BINARY_SCALE, prepare: repairing(rebase, true) },
+  'repair --drop-above': {
+    scale: BINARY_SCALE,
+    prepare: repairing((value) => ['--drop-above', `${value.length * 12}`]),
+  },
+  check: {
+    scale: BINARY_SCALE,
+    homes: ['a directory'],
+    prepare:
+      ({ home }) =>
+      () =>
+        farbit(['check', home.store]),
+  },
+};
+
+function rowOf(name: string, use: Use, homeName: string, shape: Shape) {
+  return growthRow(`${name}, ${homeName}, ${shape.name}`, 'linear', async (bench, scale) => {
+    const tile = shape.fill(bench.random(shape.name), shape.usualBytes * TEXT_SCALE);
+    const value = Buffer.alloc(bench.scaled(shape.usualBytes * use.scale * scale), tile);
+    const home = await HOMES[homeName](bench);
+    await home.hold(value);
+    return use.prepare({ bench, home, value, folder: bench.temporaryDirectory() });
+  });
+}
+
+export default {
+  about:
+    'Whole commands on one key of 52 MB, or of 2.6 MB for text, against one a tenth of that, worst first. ' +
+    '`serve` has suites of its own.',
+  worstFirst: true,
+  rows: () =>
+    Object.entries(USES).flatMap(([name, use]) =>
+      (use.homes ?? Object.keys(HOMES)).flatMap((home) => shapes.map((shape) => rowOf(name, use, home, shape))),
+    ),
+} satisfies Suite;

@@ -10,9 +10,9 @@ import { startServer } from '../harness/servers.js';
 import { FARBIT, type Suite } from '../harness/suite.js';
 import { checkEqual } from '../harness/timing.js';
 
-/** Smaller values would only time Node's start. Text takes nine bytes for each set bit, and so needs less. */
-const TEXT_SCALE = 2;
-const BINARY_SCALE = 40;
+/** Smaller values would only time Node's start. Work on each set bit, as for text, needs less. */
+const BITWISE_SCALE = 2;
+const BYTEWISE_SCALE = 40;
 
 /** A store whose one key, `k`, can be set and read. */
 interface Home {
@@ -105,11 +105,14 @@ async function loadingCsv({ home, value, folder }: Setting) {
   return filling(home, home, ['load', home.store, 'k', path, '--column', 'id']);
 }
 
-/** Each repair starts from the value behind as many zeros as it is long. */
-function repairing(action: (value: Buffer) => string[], undoes = false): Use['prepare'] {
+const behindZeros = (value: Buffer) => Buffer.concat([Buffer.alloc(value.length), value]);
+/** Each byte, and a zero after it. */
+const spread = (value: Buffer) => Buffer.from(Uint16Array.from(value).buffer);
+
+function repairing(bloat: typeof spread, action: (value: Buffer) => string[], undoes = false): Use['prepare'] {
   return ({ home, value, folder }) =>
     async () => {
-      await home.hold(Buffer.concat([Buffer.alloc(value.length), value]));
+      await home.hold(bloat(value));
       const repair = (...args: string[]) =>
         farbit(['repair', home.store, 'k', ...args, '--apply', '--undo-dir', folder]);
       let ms = await repair(...action(value));
@@ -122,40 +125,41 @@ function repairing(action: (value: Buffer) => string[], undoes = false): Use['pr
 const rebase = (value: Buffer) => ['--rebase', `${value.length * 8 - 3}`];
 
 const USES: Record<string, Use> = {
-  'dump as text': { scale: TEXT_SCALE, prepare: (setting) => dumping(setting, 'ids') },
-  'load of text': { scale: TEXT_SCALE, prepare: (setting) => loading(setting, 'ids') },
-  'load of CSV': { scale: TEXT_SCALE, homes: ['a directory'], prepare: loadingCsv },
-  'dump as Roaring': { scale: BINARY_SCALE, prepare: (setting) => dumping(setting, 'roaring') },
-  'load of Roaring': { scale: BINARY_SCALE, prepare: (setting) => loading(setting, 'roaring') },
+  'dump as text': { scale: BITWISE_SCALE, prepare: (setting) => dumping(setting, 'ids') },
+  'load of text': { scale: BITWISE_SCALE, prepare: (setting) => loading(setting, 'ids') },
+  'load of CSV': { scale: BITWISE_SCALE, homes: ['a directory'], prepare: loadingCsv },
+  'dump as Roaring': { scale: BYTEWISE_SCALE, prepare: (setting) => dumping(setting, 'roaring') },
+  'load of Roaring': { scale: BYTEWISE_SCALE, prepare: (setting) => loading(setting, 'roaring') },
   doctor: {
-    scale: BINARY_SCALE,
+    scale: BYTEWISE_SCALE,
     prepare:
       ({ home, folder }) =>
       () =>
         farbit(['doctor', home.store, '--html', join(folder, 'report.html')], { statuses: [0, 1] }),
   },
   'copy to a directory': {
-    scale: BINARY_SCALE,
+    scale: BYTEWISE_SCALE,
     prepare({ bench, home }) {
       const target = directory(bench);
       return filling(home, target, ['copy', home.store, target.store]);
     },
   },
   'copy to Redis': {
-    scale: BINARY_SCALE,
+    scale: BYTEWISE_SCALE,
     async prepare({ bench, home }) {
       const target = await HOMES.Redis(bench);
       return filling(home, target, ['copy', home.store, target.store]);
     },
   },
-  'repair --rebase': { scale: BINARY_SCALE, prepare: repairing(rebase) },
-  'repair --undo': { scale: BINARY_SCALE, prepare: repairing(rebase, true) },
+  'repair --rebase': { scale: BYTEWISE_SCALE, prepare: repairing(behindZeros, rebase) },
+  'repair --undo': { scale: BYTEWISE_SCALE, prepare: repairing(behindZeros, rebase, true) },
   'repair --drop-above': {
-    scale: BINARY_SCALE,
-    prepare: repairing((value) => ['--drop-above', `${value.length * 12}`]),
+    scale: BYTEWISE_SCALE,
+    prepare: repairing(behindZeros, (value) => ['--drop-above', `${value.length * 12}`]),
   },
+  'repair --divide': { scale: BITWISE_SCALE, prepare: repairing(spread, () => ['--divide', '2', '--width', '8']) },
   check: {
-    scale: BINARY_SCALE,
+    scale: BYTEWISE_SCALE,
     homes: ['a directory'],
     prepare:
       ({ home }) =>
@@ -166,7 +170,7 @@ const USES: Record<string, Use> = {
 
 function rowOf(name: string, use: Use, homeName: string, shape: Shape) {
   return growthRow(`${name}, ${homeName}, ${shape.name}`, 'linear', async (bench, scale) => {
-    const tile = shape.fill(bench.random(shape.name), shape.usualBytes * TEXT_SCALE);
+    const tile = shape.fill(bench.random(shape.name), shape.usualBytes * BITWISE_SCALE);
     const value = Buffer.alloc(bench.scaled(shape.usualBytes * use.scale * scale), tile);
     const home = await HOMES[homeName](bench);
     await home.hold(value);
@@ -176,7 +180,7 @@ function rowOf(name: string, use: Use, homeName: string, shape: Shape) {
 
 export default {
   about:
-    'Whole commands on one key of 52 MB, or of 2.6 MB for text, against one a tenth of that, worst first. ' +
+    'Whole commands on one key of 52 MB, or of 2.6 MB for text and `--divide`, against one a tenth of that, worst first. ' +
     '`serve` has suites of its own.',
   worstFirst: true,
   rows: () =>

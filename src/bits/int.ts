@@ -48,6 +48,16 @@ export function multiply(a: Int, factor: number): Int {
 
 const multiplyExactly = (a: Int, factor: number): bigint => BigInt(a) * BigInt(factor);
 
+/** `a` is not negative, and `divisor` is positive. */
+export function remainder(a: Int, divisor: Int): Int {
+  return typeof a === 'number' && typeof divisor === 'number' ? a % divisor : normalize(BigInt(a) % BigInt(divisor));
+}
+
+/** `a` is a multiple of `divisor`. */
+export function quotient(a: Int, divisor: Int): Int {
+  return typeof a === 'number' && typeof divisor === 'number' ? a / divisor : normalize(BigInt(a) / BigInt(divisor));
+}
+
 const toBigInt = (value: Int): bigint => (typeof value === 'bigint' ? value : BigInt(value));
 
 export function larger(a: Int, b: Int): Int {

@@ -7,7 +7,7 @@ const MINUS = 45;
 const ZERO = 48;
 
 /** The number that the first one to four bytes of a word spell, or a negative one if they are not all digits. */
-function digitsOf(word: number, count: number): number {
+export function digitsOf(word: number, count: number): number {
   const digits = (word ^ 0x30303030) << (32 - count * 8);
   if ((((digits + 0x76767676) | digits) & 0x80808080) !== 0) return -1e8;
   const pairs = (Math.imul(digits, 10) + (digits >>> 8)) & 0x00ff00ff;

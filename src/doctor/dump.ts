@@ -1,13 +1,29 @@
 /** Writes a key's set bits as a list of ids or as a portable Roaring file. */
+import type { Int } from '../bits/int.js';
+import { viewOf } from '../bits/view-of.js';
+import { writeDecimal } from '../commands/decimal.js';
 import { FarbitError } from '../errors.js';
 import { DEFAULT_MAX_OFFSET } from '../limits.js';
 import type { Progress } from './progress.js';
 import type { Store } from './store/store.js';
 import { showKey } from './text.js';
-import { offsetsOf } from './value/chunk.js';
 import { noSuchKey, snapshotKey } from './value/read-key.js';
 
 export type DumpFormat = 'ids' | 'roaring' | 'roaring64';
+
+const LONGEST_LINE_BYTES = 21;
+const LINE_FEED = 0x0a;
+
+function linesOf(offsets: readonly Int[]): Buffer {
+  const text = Buffer.allocUnsafe(offsets.length * LONGEST_LINE_BYTES);
+  const view = viewOf(text);
+  let end = 0;
+  for (let i = 0; i < offsets.length; i++) {
+    end = writeDecimal(view, end, offsets[i]);
+    text[end++] = LINE_FEED;
+  }
+  return text.subarray(0, end);
+}
 
 /** Yields the file in pieces. The key is read whole first, so a failure yields nothing. */
 export async function* dumpKey(
@@ -15,7 +31,7 @@ export async function* dumpKey(
   key: Buffer,
   format: DumpFormat,
   progress: Progress,
-): AsyncGenerator<string | Buffer, void, void> {
+): AsyncGenerator<Buffer, void, void> {
   const state = await snapshotKey(store.linkOf(key), key, progress);
   if (!state) throw noSuchKey(store, key);
   const { value } = state;
@@ -24,8 +40,10 @@ export async function* dumpKey(
     if (format === 'roaring' && last > DEFAULT_MAX_OFFSET)
       throw new FarbitError('OUT_OF_RANGE', `${showKey(key)} has bit ${last}, past 32 bits; use --format roaring64`);
     if (format !== 'ids') return yield value.toRoaring(format === 'roaring' ? 32 : 64);
-    const reached = (byte: bigint) => progress('Writing ids', Number(byte), Number(last >> 3n));
-    for await (const chunk of value.chunks(reached)) yield `${offsetsOf(chunk).join('\n')}\n`;
+    for (const offsets of value.offsets()) {
+      progress('Writing ids', Number(offsets[0]) / 8, Number(last) / 8);
+      yield linesOf(offsets);
+    }
   } finally {
     value.discard();
   }

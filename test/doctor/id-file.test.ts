@@ -1,3 +1,4 @@
+import fc from 'fast-check';
 import { describe, expect, it } from 'vitest';
 import { readIdFile } from '../../src/doctor/ids/id-file.js';
 import { noProgress } from '../../src/doctor/progress.js';
@@ -133,6 +134,48 @@ describe('a column', () => {
     ['name;id\nann;1\nbob;1,23457E+15\n', /line 3: .* scientific/],
     ['name,id\nann,1\nTotal,1\n', /line 3: .* totals/],
   ])('refuses %j', (content, message) => expect(() => read(content, 'id')).toThrow(message));
+});
+
+it('reads a table as it does with CR line ends, which send every row through the parser', () => {
+  const odd = [
+    '',
+    ' ',
+    ' 7',
+    '"8"',
+    '"9" ',
+    '9"',
+    '"a""b"',
+    '"a,;\tb"',
+    '"a\nb"',
+    'a"b',
+    '"a"b',
+    '"',
+    'Total',
+    'total:',
+  ];
+  const oddCell = fc.constantFrom(...odd, 'id', '1.0', '1e3', '12345678901234567', 'a,b', 'a;b', 'a\tb', 'a\rb', 'é');
+  const cell = fc.oneof({ weight: 12, arbitrary: fc.nat(2 ** 31 - 1).map(String) }, { weight: 1, arbitrary: oddCell });
+  const outcome = (content: string | Buffer, column?: string) => {
+    try {
+      const { ids, ...rest } = read(content, column);
+      return { ids: ids.lowest(1000), ...rest };
+    } catch (thrown) {
+      return String(thrown).replace(/\s/g, ' ');
+    }
+  };
+  const property = fc.property(
+    fc.constantFrom(['id'], ['id', 'b'], ['a', 'id'], ['a', 'id', 'c']),
+    fc.array(fc.array(cell, { minLength: 3, maxLength: 3 }), { minLength: 2, maxLength: 20, size: 'max' }),
+    fc.constantFrom(',', ';', '\t'),
+    (header, rows, delimiter) => {
+      const lines = [header, ...rows, []].map((row) => row.slice(0, header.length).join(delimiter));
+      const column = header.length > 1 ? 'id' : undefined;
+      const expected = outcome(lines.join('\r'), column);
+      expect(outcome(lines.join('\n'), column)).toEqual(expected);
+      expect(outcome(Buffer.from(`\ufeff${lines.join('\n')}`, 'utf16le'), column)).toEqual(expected);
+    },
+  );
+  fc.assert(property, { seed: 7, numRuns: 1500 });
 });
 
 describe('a Roaring file', () => {

@@ -7,8 +7,8 @@ import { HeldValue } from '../value/held-value.js';
 import { IdSink } from './id-sink.js';
 import { DIGIT_GROUPS_PROBLEM, hasDigitGroups, quote } from './id-text.js';
 import { findLayout, type Layout } from './layout.js';
-import { readPlainLines } from './plain-lines.js';
-import { badLine, filledCells, forEachRow, type Row, type Source } from './rows.js';
+import { PlainRows } from './plain-rows.js';
+import { badLine, filledCells, forEachRow, type Row, type Source, withoutUtf16 } from './rows.js';
 
 export interface IdFile {
   ids: HeldValue;
@@ -39,26 +39,6 @@ function readRoaring({ name, bytes }: Source, width: 32 | 64): IdFile {
   } catch (thrown) {
     throw new FarbitError('BAD_FILE', `${name} is not a sound Roaring file: ${messageOf(thrown).replace(/^ERR /, '')}`);
   }
-}
-
-const PLAIN_STEP_BYTES = 4 * MIB;
-
-/** The fast way, for a file whose lines after the first id are all bare digits. Undefined for any other. */
-function readPlain(source: Source, layout: Layout, reached: (byte: number) => void): IdSink | undefined {
-  const { bytes } = source;
-  const [first] = layout.firstRows;
-  if (first?.cells.length !== 1 || (layout.column ?? 0) !== 0 || !/^\d+$/.test(first.cells[0])) return undefined;
-  const sink = new IdSink(source);
-  sink.addCell(first.cells[0], first.line);
-  let line: number | undefined = first.line + 1;
-  for (let from = first.endByte; from < bytes.length && line !== undefined; reached(from)) {
-    const to = bytes.indexOf('\n', from + PLAIN_STEP_BYTES) + 1 || bytes.length;
-    line = readPlainLines(bytes, from, to, line, sink);
-    from = to;
-  }
-  if (line !== undefined) return sink;
-  sink.finish().discard();
-  return undefined;
 }
 
 function severalValues(name: string, row: Row, header: Row | undefined): FarbitError {
@@ -107,40 +87,54 @@ function onlyValue(name: string, row: Row, header: Row | undefined): string {
   return values[0] ?? '';
 }
 
+/** Progress is reported after so much. */
+const PLAIN_STEP_BYTES = 4 * MIB;
+/** Starting the parser costs as much as it spends on about this many rows. */
+const ROWS_WORTH_A_RESTART = 32;
+
 function readRows(source: Source, layout: Layout, notes: string[], reached: (byte: number) => void): IdSink {
-  const { name } = source;
+  const { name, bytes } = source;
   const { delimiters, headings, firstRows, column } = layout;
   const header = headings.at(-1);
   const width = (header ?? firstRows[0])?.cells.length ?? 0;
   const sink = new IdSink(source);
   let rowsWithoutId = 0;
-  forEachRow(source, { delimiters, afterLine: header?.line }, (row) => {
+  const readRow = (row: Row) => {
     reached(row.endByte);
     // Files that were joined repeat their header.
     if (header?.cells.every((cell, i) => cell === row.cells[i])) return;
     const cell = column === undefined ? onlyValue(name, row, header) : cellOfTable(name, row, column, width);
     if (cell === '') rowsWithoutId++;
     else sink.addCell(cell, row.line);
-  });
+  };
+  // The parser takes what the plain reader stops at, and more each time if plain rows are few.
+  const table = { delimiter: delimiters[0], column: column ?? 0, width: column === undefined ? 1 : width };
+  const plainRows = new PlainRows(bytes, table, sink);
+  const isHeaderLikeIds = /^\d+$/.test(header?.cells[table.column] ?? '');
+  let place = { byte: header?.endByte ?? 0, line: (header?.line ?? 0) + 1 };
+  for (let limit = 1; place.byte < bytes.length; ) {
+    const from = isHeaderLikeIds ? place : plainRows.read(place, place.byte + PLAIN_STEP_BYTES);
+    limit = from.line - place.line < ROWS_WORTH_A_RESTART ? limit * 2 : 1;
+    place = forEachRow(source, { delimiters, from, limit }, readRow);
+  }
   if (rowsWithoutId > 0) notes.push(`Passed over ${counted(rowsWithoutId, 'row')} with nothing in that column.`);
   return sink;
 }
 
 /** Throws BAD_FILE, with the line, at the first value that is not plainly an id. */
-export function readIdFile(source: Source, column: string | undefined, progress: Progress): IdFile {
-  const width = roaringWidth(source.bytes);
-  if (width && column !== undefined) throw new FarbitError('BAD_FILE', `${source.name} is Roaring, and has no columns`);
-  if (width) return readRoaring(source, width);
+export function readIdFile(file: Source, column: string | undefined, progress: Progress): IdFile {
+  const width = roaringWidth(file.bytes);
+  if (width && column !== undefined) throw new FarbitError('BAD_FILE', `${file.name} is Roaring, and has no columns`);
+  if (width) return readRoaring(file, width);
 
+  const source = withoutUtf16(file);
   const layout = findLayout(source, column);
   const reached = (byte: number) => progress('Reading ids', byte, source.bytes.length);
   const notes = (column === undefined ? layout.headings : []).map(
     (row) => `Took line ${row.line} for a heading: ${quote(filledCells(row).join(', '))}.`,
   );
   const isOneLine = layout.column === undefined && layout.firstRows.length === 1;
-  const sink = isOneLine
-    ? readOneLine(source, layout)
-    : (readPlain(source, layout, reached) ?? readRows(source, layout, notes, reached));
+  const sink = isOneLine ? readOneLine(source, layout) : readRows(source, layout, notes, reached);
   const ids = sink.finish();
   const placeOfHighest = `${source.name}, line ${sink.lineOfHighest}`;
   return { ids, repeats: sink.count - Number(ids.setBits), placeOfHighest, notes };

@@ -1,4 +1,5 @@
 /** Works out what a repair would make of a value. No I/O. */
+import { add, type Int, normalize, quotient, remainder, subtract } from '../../bits/int.js';
 import { FarbitError } from '../../errors.js';
 import { counted } from '../text.js';
 import { type ByteChunk, type Chunk, offsetsOf } from '../value/chunk.js';
@@ -66,21 +67,21 @@ async function rebase(before: HeldValue, base: bigint): Promise<HeldValue> {
 }
 
 /** The field of `width` bits at offset `n` moves to `n / divisor`. A bit between two such fields has no place. */
-async function divide(before: HeldValue, divisor: bigint, width: bigint) {
-  const stride = divisor * width;
+function divide(before: HeldValue, divisor: bigint, width: bigint) {
+  const [stride, fieldBits, factor] = [divisor * width, width, divisor].map(normalize);
   const after = new HeldValue();
   let movedBits = 0;
-  const move = (offset: bigint) => {
-    const inField = offset % stride;
-    if (inField >= width) {
+  const move = (offset: Int) => {
+    const inField = remainder(offset, stride);
+    if (inField >= fieldBits) {
       const hint = width === 1n ? '; for wider fields, give --width' : '';
       const where = `outside the fields of ${counted(width, 'bit')} at multiples of ${stride}`;
       throw wouldLose(`--divide ${divisor} would drop or merge bits: offset ${offset} is ${where}${hint}`);
     }
     if (offset >= stride) movedBits++;
-    return (offset / stride) * width + inField;
+    return add(quotient(subtract(offset, inField), factor), inField);
   };
-  for await (const chunk of before.chunks()) after.set(offsetsOf(chunk).map(move));
+  for (const offsets of before.offsets()) after.set(offsets.map(move));
   return { after, movedBits: BigInt(movedBits) };
 }
 

@@ -1,8 +1,9 @@
 /** A string held in this process, in Farbit's own storage, so that it costs what its set bits cost. */
 
+import type { Int } from '../../bits/int.js';
 import { open } from '../../database/database.js';
 import type { Offsets } from '../../database/types.js';
-import { HIGHEST_OFFSET } from '../../limits.js';
+import { HIGHEST_OFFSET, LISTING_BATCH } from '../../limits.js';
 import { databaseLink } from '../store/database-link.js';
 import { bytesToHold, type Chunk } from './chunk.js';
 import { readChunks } from './read-chunks.js';
@@ -87,6 +88,16 @@ export class HeldValue {
   /** The lowest `count` set bits. */
   lowest(count: number): bigint[] {
     return [...database.listOffsets64(this.#key, { unit: 'BIT', limit: count })];
+  }
+
+  /** The set bits, ascending, in batches that are not empty. */
+  *offsets(): Generator<Int[]> {
+    const last = this.bounds?.last ?? -1n;
+    for (let from = 0n; from <= last; ) {
+      const batch = database.call('BITRANGEINTARRAY', this.#key, from, last, 'BIT', 'LIMIT', LISTING_BATCH) as Int[];
+      from = BigInt(batch[batch.length - 1]) + 1n;
+      yield batch;
+    }
   }
 
   toRoaring(width: 32 | 64): Buffer {

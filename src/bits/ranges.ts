@@ -1,6 +1,7 @@
 import type { Arena } from '../heap/arena.js';
 import type { Heap } from '../heap/heap.js';
 import { CONVERTED } from '../heap/scratch.js';
+import { LISTING_BATCH } from '../limits.js';
 import { END, lastPageCursor, PageCursor } from './cursor.js';
 import { add, bitInPage, type Int, joinHalves, larger, multiply, offsetAt, pageOf } from './int.js';
 import { PAGE_BITS } from './layout.js';
@@ -100,10 +101,14 @@ export function scanOffsets(
 }
 
 export function listOffsets(heap: Heap, value: number, range: Range, bit: number, limit: number): Int[] {
-  const offsets: Int[] = [];
+  const offsets = new Array<Int>(Math.min(limit, LISTING_BATCH));
+  let length = 0;
   scanOffsets(heap, value, range, bit, limit, ({ i32 }, high, count) => {
-    for (let i = 0; i < count; i++) offsets.push(joinHalves(high, i32[CONVERTED + i]));
+    const start = length;
+    for (let i = 0; i < count; i++) offsets[start + i] = joinHalves(high, i32[CONVERTED + i]);
+    length += count;
   });
+  if (length < offsets.length) offsets.length = length;
   return offsets;
 }
 

@@ -4,7 +4,10 @@ import { COMMANDS_IN_FLIGHT, PAGES_READ_AHEAD } from '../limits.js';
 /** A result that an embedded database may give at once, saving its caller a turn of the microtask queue. */
 export type Eventually<T> = T | Promise<T>;
 
-export function chunksOf<T>(items: readonly T[], size: number): (readonly T[])[] {
+export function chunksOf<List extends { length: number; slice(start: number, end: number): List }>(
+  items: List,
+  size: number,
+): List[] {
   if (items.length <= size) return items.length > 0 ? [items] : [];
   return Array.from({ length: Math.ceil(items.length / size) }, (_, i) => items.slice(i * size, (i + 1) * size));
 }

@@ -50,6 +50,13 @@ export function textOrNull(reply: unknown): string | null {
   return reply === null ? null : String(reply);
 }
 
+/** An array of integers, which some clients give as strings. They are converted where they lie. */
+export function numbersOf(reply: unknown): number[] {
+  const items = reply as unknown[];
+  for (let i = 0; i < items.length; i++) if (typeof items[i] !== 'number') items[i] = Number(items[i]);
+  return items as number[];
+}
+
 export function numberOrNull(reply: unknown): number | null {
   return reply === null ? null : Number(reply);
 }

@@ -5,7 +5,7 @@ import { ITEMS_PER_COMMAND, LISTING_BATCH } from '../../limits.js';
 import type { Eventually } from '../batches.js';
 import type { PlacedField } from '../model/layout.js';
 import { type Backend, type Bit, msUntil, type RecordUpdate, type SlotBook, type WriteTerms } from './backend.js';
-import type { Command, Connection } from './connection.js';
+import { type Command, type Connection, numbersOf } from './connection.js';
 import { FarbitSlotBook } from './farbit-slots.js';
 import { ContentReader, pushReads, pushWrites, readRecords } from './field-commands.js';
 import { countOffsets, merge, type Offsets } from './merge.js';
@@ -57,8 +57,7 @@ export class FarbitBackend implements Backend {
   }
 
   getBits(key: string, offsets: readonly number[]): Eventually<ArrayLike<number>> {
-    const bits = this.connection.call(['FB.GETBITS', key, ...offsets.map(String)], 'read');
-    return bits.then((reply) => (reply as unknown[]).map(Number));
+    return this.connection.call(['FB.GETBITS', key, ...offsets.map(String)], 'read').then(numbersOf);
   }
 
   setBit(key: string, offset: number, bit: Bit, terms?: WriteTerms): Eventually<number> {
@@ -104,7 +103,7 @@ export class FarbitBackend implements Backend {
       const listing = (key: string): Words => ['BITRANGEINTARRAY', key, ...inBits({ from, to }), 'LIMIT', `${limit}`];
       const reply = await this.inspectOrGiveUp(term, listing);
       if (reply === undefined) return yield* this.merged(term, { from, to });
-      const offsets = (reply as unknown[]).map(Number);
+      const offsets = numbersOf(reply);
       from = offsets.length < limit ? to : offsets[offsets.length - 1] + 1;
       yield offsets;
       // Each batch of an expression computes all of it again, so there should be few.

@@ -1,6 +1,6 @@
 /** An id map on stock Redis: one hash for both directions, so that neither resharding nor eviction can part them. */
 import type { SlotBook } from './backend.js';
-import { type Connection, numberOrNull, textOrNull } from './connection.js';
+import { type Connection, numberOrNull, numbersOf, textOrNull } from './connection.js';
 import { ASSIGN_SLOTS } from './redis-scripts.js';
 
 export class RedisSlotBook implements SlotBook {
@@ -14,7 +14,7 @@ export class RedisSlotBook implements SlotBook {
   }
 
   async assign(ids: readonly string[]): Promise<number[]> {
-    return ((await ASSIGN_SLOTS.run(this.connection, 'repeatable', [this.key], ids)) as unknown[]).map(Number);
+    return numbersOf(await ASSIGN_SLOTS.run(this.connection, 'repeatable', [this.key], ids));
   }
 
   async find(ids: readonly string[]): Promise<(number | null)[]> {

@@ -4,7 +4,7 @@ import { DEFAULT_MAX_OFFSET, ITEMS_PER_COMMAND } from '../../limits.js';
 import { sum } from '../batches.js';
 import type { PlacedField } from '../model/layout.js';
 import type { Backend, Bit, RecordUpdate, SlotBook, WriteTerms } from './backend.js';
-import { type Command, numberOrNull } from './connection.js';
+import { type Command, numberOrNull, numbersOf } from './connection.js';
 import { readRecords } from './field-commands.js';
 import type { Words } from './program.js';
 import { REPLACE, SET_BITS, termsArgument, WRITE_PROGRAM } from './redis-scripts.js';
@@ -38,7 +38,7 @@ export class RedisBackend extends RedisSets implements Backend {
     if (offsets.length === 1) return [Number(await this.connection.call(['GETBIT', key, `${offsets[0]}`], 'read'))];
     const command: Words = ['BITFIELD_RO', key];
     for (const offset of offsets) command.push('GET', 'u1', `${offset}`);
-    return ((await this.connection.call(command, 'read')) as unknown[]).map(Number);
+    return numbersOf(await this.connection.call(command, 'read'));
   }
 
   setBit(key: string, offset: number, bit: Bit, terms?: WriteTerms): Promise<number | null> {

@@ -3,6 +3,7 @@ import { FarbitError } from '../../errors.js';
 import { inParallel } from '../batches.js';
 import { type FieldWrite, fieldNamed, misfit, writeOf } from '../model/changes.js';
 import { invalid, isObject, show } from '../model/checks.js';
+import type { Slots } from '../model/id-range.js';
 import { type FieldValue, type Layout, recordOf } from '../model/layout.js';
 import { writeBits } from '../storage/bits.js';
 import { setExpiry } from '../storage/keys.js';
@@ -98,8 +99,8 @@ export class Copy {
     throw invalid(`records of "${this.from.name}" expire one by one, which records that share a key cannot`);
   }
 
-  private async reserve(target: PerRecordStorage, slots: number[]): Promise<void> {
-    const taken = (await target.expiriesOf(slots)).findIndex((expiry) => expiry !== null);
+  private async reserve(target: PerRecordStorage, slots: Slots): Promise<void> {
+    const taken = (await target.expiriesOf([...slots])).findIndex((expiry) => expiry !== null);
     if (taken >= 0) throw invalid(`the key "${target.keyOf(slots[taken])}" exists, and migrate() overwrites nothing`);
     for (const slot of slots) this.createdSlots.push(slot);
   }

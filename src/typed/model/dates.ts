@@ -12,9 +12,9 @@ export function formatDay(day: number): string {
 
 /** Undefined for anything but a real date as YYYY-MM-DD. */
 export function parseDay(text: string): number | undefined {
-  const day = /^\d{4}-\d\d-\d\d$/.test(text) ? Date.parse(text) / DAY_MS : Number.NaN;
+  const time = /^\d{4}-\d\d-\d\d$/.test(text) ? Date.parse(text) : Number.NaN;
   // Date.parse takes February 30 for a day in March.
-  return Number.isInteger(day) && formatDay(day) === text ? day : undefined;
+  return new Date(time).getUTCDate() === Number(text.slice(8)) ? time / DAY_MS : undefined;
 }
 
 export class TimeZone {

@@ -12,6 +12,8 @@ export interface IdOptions {
   firstId?: Id;
 }
 
+export type Slots = readonly number[] | Float64Array;
+
 /** Turns ids into slots, which count from 0, and refuses every id that was not declared. */
 export class IdRange {
   readonly firstId: number;
@@ -41,9 +43,12 @@ export class IdRange {
     throw new FarbitError('OUT_OF_RANGE', `id ${id} is outside ${this.owner}, which holds ${bounds}`);
   }
 
-  slotsOf(ids: Iterable<Id>): number[] {
-    const slots: number[] = [];
-    for (const id of checkIterable(ids, 'ids')) slots.push(this.slotOf(id));
+  slotsOf(ids: Iterable<Id>): Slots {
+    checkIterable(ids, 'ids');
+    if (!Array.isArray(ids) && !ArrayBuffer.isView(ids)) return Array.from(ids, (id) => this.slotOf(id));
+    const list = ids as readonly Id[];
+    const slots = new Float64Array(list.length);
+    for (let i = 0; i < slots.length; i++) slots[i] = this.slotOf(list[i]);
     return slots;
   }
 }

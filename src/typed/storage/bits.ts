@@ -2,6 +2,7 @@
 import { audited, describeBit, isAudited } from '../audit.js';
 import type { Bit } from '../backends/backend.js';
 import { type Eventually, inParallel, joined, sum } from '../batches.js';
+import type { Slots } from '../model/id-range.js';
 import type { Checkpoint, KeyWrite, Request, Storage } from './storage.js';
 
 export function readBit(storage: Storage, slot: number): Eventually<number> {
@@ -18,7 +19,7 @@ export function writeBit(storage: Storage, slot: number, bit: Bit): Eventually<n
   return storage.write(part, isAudited() ? audited(backend, key, write, () => [describeBit(offset)]) : write);
 }
 
-export async function readBits(storage: Storage, slots: readonly number[]): Promise<boolean[]> {
+export async function readBits(storage: Storage, slots: Slots): Promise<boolean[]> {
   const bits = new Array<boolean>(slots.length).fill(false);
   await inParallel(joined(storage.requests(slots, 1)), async ({ key, positions, offsets }) => {
     const found = await storage.backend.getBits(key, offsets);
@@ -28,12 +29,7 @@ export async function readBits(storage: Storage, slots: readonly number[]): Prom
 }
 
 /** How many bits changed. */
-export async function writeBits(
-  storage: Storage,
-  slots: readonly number[],
-  bit: Bit,
-  checkpoint?: Checkpoint,
-): Promise<number> {
+export async function writeBits(storage: Storage, slots: Slots, bit: Bit, checkpoint?: Checkpoint): Promise<number> {
   const { backend } = storage;
   const byPart = storage.requests(slots, 1);
   const send = async ({ part, key, offsets }: Request) => {

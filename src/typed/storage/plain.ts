@@ -1,7 +1,8 @@
 import { FarbitError } from '../../errors.js';
 import type { Backend } from '../backends/backend.js';
+import type { Slots } from '../model/id-range.js';
 import { deleteKey, expiryOf, setExpiry } from './keys.js';
-import { Storage } from './storage.js';
+import { type Positions, Storage } from './storage.js';
 
 /** One ordinary key. */
 export class PlainStorage extends Storage {
@@ -44,5 +45,11 @@ export class PlainStorage extends Storage {
 
   async delete(): Promise<void> {
     await deleteKey(this.backend.connection, this.key);
+  }
+
+  protected override positionsByPart({ length }: Slots): Map<number, Positions> {
+    const positions = new Uint32Array(length);
+    for (let i = 0; i < length; i++) positions[i] = i;
+    return new Map(length > 0 ? [[0, positions]] : []);
   }
 }

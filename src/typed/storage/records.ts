@@ -5,6 +5,7 @@ import { audited, describeUpdate, isAudited } from '../audit.js';
 import type { RecordUpdate } from '../backends/backend.js';
 import { concatenated, type Eventually, inParallel, joined } from '../batches.js';
 import type { FieldWrite } from '../model/changes.js';
+import type { Slots } from '../model/id-range.js';
 import type { PlacedField } from '../model/layout.js';
 import type { Checkpoint, KeyWrite, Storage } from './storage.js';
 
@@ -12,7 +13,7 @@ export function readRecord(storage: Storage, fields: readonly PlacedField[], slo
   return storage.backend.readRecord(storage.keyOf(storage.partOf(slot)), fields, storage.offsetOf(slot));
 }
 
-export async function readRecords(storage: Storage, fields: readonly PlacedField[], slots: readonly number[]) {
+export async function readRecords(storage: Storage, fields: readonly PlacedField[], slots: Slots) {
   const records = new Array<Int[]>(slots.length);
   await inParallel(joined(storage.requests(slots, fields.length)), async ({ key, positions, offsets }) => {
     const found = await storage.backend.readRecords(key, fields, offsets);
@@ -47,13 +48,13 @@ function updatePart(storage: Storage, part: number, updates: readonly RecordUpda
 /** As `updateRecord`, for `writes[i]` to `slots[i]`. The updates of one key are made in order. */
 export async function updateRecords(
   storage: Storage,
-  slots: readonly number[],
+  slots: Slots,
   writes: readonly FieldWrite[][],
   checkpoint?: Checkpoint,
 ) {
   const widest = writes.reduce((most, { length }) => Math.max(most, length), 1);
   const byPart = storage.requests(slots, widest);
-  const befores = slots.map((): Int[] => []);
+  const befores = writes.map((): Int[] => []);
   await inParallel(byPart, async (requests) => {
     const highest = requests.reduce((most, request) => Math.max(most, request.highest), 0) + storage.slotBits - 1;
     // A server may have a lower limit than the ids need. It must say so before anything is written.
@@ -61,7 +62,7 @@ export async function updateRecords(
     for (const { part, positions, offsets } of requests) {
       const pause = checkpoint?.();
       if (pause) await pause;
-      const all = positions.map((position, i) => ({ position, offset: offsets[i], writes: writes[position] }));
+      const all = offsets.map((offset, i) => ({ position: positions[i], offset, writes: writes[positions[i]] }));
       const updates = all.filter((update) => update.writes.length > 0);
       const found = updates.length > 0 ? await updatePart(storage, part, updates) : [];
       for (let i = 0; i < updates.length; i++) befores[updates[i].position] = found[i];

@@ -1,6 +1,7 @@
 import { FarbitError } from '../../errors.js';
 import type { Backend, WriteTerms } from '../backends/backend.js';
-import type { Eventually } from '../batches.js';
+import { chunksOf, type Eventually } from '../batches.js';
+import type { Slots } from '../model/id-range.js';
 
 /** A write to one key, made under the terms that its storage sets. Null: the page that it needs does not exist. */
 export type KeyWrite<T> = (terms?: WriteTerms) => Eventually<T | null>;
@@ -8,14 +9,16 @@ export type KeyWrite<T> = (terms?: WriteTerms) => Eventually<T | null>;
 /** Comes before each command of a batch of writes, and rejects to stop it. */
 export type Checkpoint = () => Promise<void> | undefined;
 
+/** Where in a batch some of its slots stand. */
+export type Positions = readonly number[] | Uint32Array;
+
 /** The share of a batch that one command carries. */
 export interface Request {
   readonly part: number;
   readonly key: string;
-  /** Where in the batch each slot stands. */
-  readonly positions: number[];
+  readonly positions: Positions;
   readonly offsets: number[];
-  highest: number;
+  readonly highest: number;
 }
 
 /**
@@ -59,27 +62,36 @@ export abstract class Storage {
   }
 
   /** For each part that holds some of `slots`, the commands that reach them, in the order of `slots`. */
-  requests(slots: readonly number[], itemsPerSlot: number): Request[][] {
+  requests(slots: Slots, itemsPerSlot: number): Request[][] {
     const capacity = Math.ceil(this.backend.batchSize / itemsPerSlot);
-    const byPart = new Map<number, Request[]>();
-    let request: Request | undefined;
+    return Array.from(this.positionsByPart(slots), ([part, positions]) => {
+      const key = this.keyOf(part);
+      return chunksOf(positions, capacity).map((chunk) => this.request(part, key, slots, chunk));
+    });
+  }
+
+  protected positionsByPart(slots: Slots): Map<number, Positions> {
+    const byPart = new Map<number, number[]>();
     for (let position = 0; position < slots.length; position++) {
       const part = this.partOf(slots[position]);
-      if (request?.part !== part) request = byPart.get(part)?.at(-1);
-      if (!request || request.offsets.length >= capacity) {
-        request = { part, key: this.keyOf(part), positions: [], offsets: [], highest: 0 };
-        if (!byPart.get(part)?.push(request)) byPart.set(part, [request]);
-      }
-      const offset = this.offsetOf(slots[position]);
-      request.positions.push(position);
-      request.offsets.push(offset);
-      if (offset > request.highest) request.highest = offset;
+      if (!byPart.get(part)?.push(position)) byPart.set(part, [position]);
     }
-    return [...byPart.values()];
+    return byPart;
   }
 
   protected assertKept(): void {
     if (this.fixedExpiry !== undefined && this.fixedExpiry <= Date.now())
       throw new FarbitError('OUT_OF_RANGE', 'the day is older than keepDays, so a write to it would expire at once');
+  }
+
+  private request(part: number, key: string, slots: Slots, positions: Positions): Request {
+    const offsets = new Array<number>(positions.length);
+    let highest = 0;
+    for (let i = 0; i < offsets.length; i++) {
+      const offset = this.offsetOf(slots[positions[i]]);
+      offsets[i] = offset;
+      if (offset > highest) highest = offset;
+    }
+    return { part, key, positions, offsets, highest };
   }
 }

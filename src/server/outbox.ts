@@ -1,12 +1,13 @@
 import type { FarbitError } from '../errors.js';
-import { KIB } from '../limits.js';
+import { KIB, MIB } from '../limits.js';
 import { errorLine } from './resp-writer.js';
 import { BufferSource, LINE_BYTES, type Source } from './sources.js';
 import type { Wire } from './wire.js';
 
 /** A client that reads fast gets this much before the others have a turn. */
-const TURN_BYTES = 256 * KIB;
-const chunk = Buffer.allocUnsafeSlow(TURN_BYTES + LINE_BYTES);
+const TURN_BYTES = MIB;
+/** Just under the system's largest packet. Longer writes are cut up, and what a socket refuses of one must be copied. */
+const chunk = Buffer.allocUnsafeSlow(62 * KIB);
 
 /** The replies to one batch of requests. */
 export interface Batch {

@@ -4,7 +4,7 @@ import { viewOf } from '../bits/view-of.js';
 import { PADDING_BYTES } from '../commands/decimal.js';
 import { KIB } from '../limits.js';
 
-const READ_BYTES = 256 * KIB;
+const READ_BYTES = 512 * KIB;
 /** All connections read into this, one at a time. */
 const readBuffer = Buffer.allocUnsafeSlow(READ_BYTES + PADDING_BYTES);
 const readView = viewOf(readBuffer);

@@ -194,42 +194,32 @@ export function mirrorBytes(target: usize, data: usize, words: usize): void {
   }
 }
 
-/** How many runs start in each byte, given the bytes and those that come one earlier. */
-function runStarts(bytes: v128, earlier: v128, topBits: v128): v128 {
-  return i8x16.popcnt(v128.andnot(bytes, v128.bitselect(i16x8.shl(earlier, 7), i16x8.shr_u(bytes, 1), topBits)));
+/** How many runs start in these bytes, given those that come one earlier. */
+function runStarts(bytes: u64, earlier: u64): u64 {
+  const topBits: u64 = 0x8080808080808080;
+  return popcnt(bytes & ~(((earlier << 7) & topBits) | ((bytes >> 1) & ~topBits)));
 }
 
-function sumOfBytes(bytes: v128): i32 {
-  const sums = i32x4.extadd_pairwise_i16x8_u(i16x8.extadd_pairwise_i8x16_u(bytes));
-  return (
-    i32x4.extract_lane(sums, 0) +
-    i32x4.extract_lane(sums, 1) +
-    i32x4.extract_lane(sums, 2) +
-    i32x4.extract_lane(sums, 3)
-  );
+function runStartsAt(at: usize): u64 {
+  return inline.always(runStarts(load<u64>(at), load<u64>(at - 1)));
 }
 
 export function countRunsOfDense(data: usize, words: usize, enough: i32): i32 {
-  const topBits = i8x16.splat(-128);
   const end = (data + words) << 2;
   let at = data << 2;
-  let runs = 0;
-  while (at < end && runs < enough) {
-    // A byte starts at most four runs, so this many add up without overflowing it.
-    const stop = min(at + 448, end);
-    let counts = i8x16.splat(0);
-    while (at + 64 <= stop) {
-      if (inline.always(hasNoEdge(at))) at += 64;
-      else {
-        for (const next = at + 64; at < next; at += 16)
-          counts = i8x16.add(counts, inline.always(runStarts(v128.load(at), v128.load(at - 1), topBits)));
+  let runs: u64 = 0;
+  while (at + 64 <= end) {
+    if (inline.always(hasNoEdge(at))) at += 64;
+    else {
+      for (const next = at + 64; at < next; at += 32) {
+        runs += inline.always(runStartsAt(at)) + inline.always(runStartsAt(at + 8));
+        runs += inline.always(runStartsAt(at + 16)) + inline.always(runStartsAt(at + 24));
       }
+      if (runs >= (enough as u64)) return runs as i32;
     }
-    for (; at < stop; at += 4)
-      counts = i8x16.add(counts, runStarts(v128.load32_zero(at), v128.load32_zero(at - 1), topBits));
-    runs += inline.always(sumOfBytes(counts));
   }
-  return runs;
+  for (; at < end; at += 4) runs += runStarts(load<u32>(at), load<u32>(at - 1));
+  return runs as i32;
 }
 
 export function denseToRuns(target: usize, data: usize, words: i32): i32 {

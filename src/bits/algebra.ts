@@ -9,7 +9,7 @@ import { packSlot } from './packing.js';
 import { countOf, dataInSlot, LAST_BIT, XOR } from './page.js';
 import { countCommon, countFromCommon } from './page-pair.js';
 import { stageRun } from './page-stage.js';
-import { PageWalk, type SetOperator, truthTable, type Walk } from './page-walk.js';
+import { firstOperand, PageWalk, type SetOperator, truthTable, type Walk } from './page-walk.js';
 import { PairWalk } from './pair-walk.js';
 import { ShortBuilder } from './short-builder.js';
 import { isInline, lengthOf, MAX_INLINE_BYTES, totalCount } from './value.js';
@@ -36,7 +36,10 @@ export function combine(heap: Heap, operator: BitOperator, values: readonly numb
     lengthBytes > MAX_INLINE_BYTES ? new ValueBuilder(heap, lengthBytes) : new ShortBuilder(heap, Number(lengthBytes));
   try {
     if (operator === 'NOT') addComplement(heap, builder, values[0], lengthBytes);
-    else {
+    else if (values.length === 2 && isInline(heap.home, values[0]) && isInline(heap.home, values[1])) {
+      const first = firstOperand(operator);
+      builder.addCombined(0, truthTable(operator), DENSE, values[first] + 1, DENSE, values[1 - first] + 1);
+    } else {
       for (const walk = walkOf(heap, operator, values); walk.next(); ) {
         if (walk.metaB !== 0) builder.addCombined(walk.page, walk.keep, walk.metaA, walk.dataA, walk.metaB, walk.dataB);
         else if (walk.metaA & LOOSE) shareLoose(heap, builder, walk);
@@ -56,7 +59,7 @@ function walkOf(heap: Heap, operator: SetOperator, values: readonly number[]): W
     if (values.length > 2) for (const value of values) noteWholeUse(heap, value);
     return new PageWalk(heap, operator, values);
   }
-  const first = operator === 'DIFF1' ? 1 : 0;
+  const first = firstOperand(operator);
   return new PairWalk(heap, truthTable(operator), values[first], values[1 - first]);
 }
 

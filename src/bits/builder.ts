@@ -18,7 +18,7 @@ import {
 import { isLopsided, isSlowToPack } from './loose-pages.js';
 import { arenaOf, countOf, retainPage, sizeOf, visit } from './page.js';
 import { combineDensePages, combinePages, resultData } from './page-pair.js';
-import { newBlock, storeLoose, storePage } from './page-store.js';
+import { looksLikeNoise, newBlock, storeLoose, storePage } from './page-store.js';
 import { addToCount, newValue, releaseValue } from './value.js';
 
 /** Takes pages in ascending order and packs them into a tree with no room to spare. */
@@ -95,10 +95,11 @@ export class ValueBuilder {
       this.pending--;
       return;
     }
+    // A wrong guess leaves the result as large as each operand, and no larger.
     const looksSmaller = (metaA | metaB) & LOOSE || isLopsided(count, words);
     if (looksSmaller && words === PAGE_WORDS && count < PAGE_BITS && this.listAsLoose(page))
       i32[slot + SLOT_META] |= LOOSE;
-    else storePage(heap, slot, meta, data);
+    else if (looksSmaller || !looksLikeNoise(target, data, words)) storePage(heap, slot, meta, data);
   }
 
   finish(): number {

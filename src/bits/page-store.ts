@@ -63,6 +63,16 @@ function cheapestKind(arena: Arena, meta: number, data: number, growth: number, 
   return runUnits < arrayUnits ? RUNS : ARRAY;
 }
 
+/** A sample with this many runs has twice what, throughout the page, would make dense the cheapest kind. */
+const SAMPLE_WORDS = 16;
+const NOISY_SAMPLE_RUNS = 27;
+
+/** A guess that a dense page has too many runs for a list of them, and no zeros at its end to leave out. */
+export function looksLikeNoise({ kernels, i32 }: Arena, data: number, words: number): boolean {
+  if (words < SAMPLE_WORDS || (i32[data + words - 1] | i32[data + words - 2]) === 0) return false;
+  return kernels.countRunsOfDense(data, SAMPLE_WORDS, NOISY_SAMPLE_RUNS) >= NOISY_SAMPLE_RUNS;
+}
+
 /** A loose page as it would be stored. It may lie in a scratch area. */
 export function packedForm(arena: Arena, meta: number, data: number): { meta: number; data: number } {
   const words = usedWords(arena, meta, data);

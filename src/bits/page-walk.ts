@@ -15,6 +15,9 @@ export function truthTable(operator: SetOperator): number {
   return operator === 'XOR' || operator === 'ONE' ? XOR : AND_NOT;
 }
 
+/** Which operand A starts with. */
+export const firstOperand = (operator: SetOperator): number => (operator === 'DIFF1' ? 1 : 0);
+
 /** So many dense pages are folded side by side. */
 const FOLDED_AT_ONCE = 8;
 
@@ -56,7 +59,7 @@ export class PageWalk implements Walk {
     this.heap = heap;
     this.operator = operator;
     const allLead = operator === 'OR' || operator === 'XOR' || operator === 'ONE';
-    const firstLeader = operator === 'DIFF1' ? 1 : 0;
+    const firstLeader = firstOperand(operator);
     const leaderCount = allLead || operator === 'DIFF1' ? values.length - firstLeader : 1;
     this.leaders = new Array(leaderCount);
     this.followers = new Array(values.length - leaderCount);

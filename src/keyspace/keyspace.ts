@@ -37,7 +37,8 @@ export class Keyspace {
   /** The length that the value had before the last `edit`. */
   lengthBefore: Int = 0;
   readonly store: Store;
-  private readonly watchers = new Map<string, Set<Watcher>>();
+  /** Most keys have one watcher, and a set is slow to make. */
+  private readonly watchers = new Map<string, Watcher | Set<Watcher>>();
 
   constructor(store: Store, index: number) {
     this.store = store;
@@ -169,20 +170,22 @@ export class Keyspace {
 
   /** `name` is as `Key.latin1` gives it. */
   isWatchedBy(name: string, watcher: Watcher): boolean {
-    return this.watchers.get(name)?.has(watcher) ?? false;
+    const watchers = this.watchers.get(name);
+    return watchers instanceof Set ? watchers.has(watcher) : watchers === watcher;
   }
 
   watch(name: string, watcher: Watcher): void {
     const watchers = this.watchers.get(name);
-    if (watchers === undefined) this.watchers.set(name, new Set<Watcher>().add(watcher));
-    else watchers.add(watcher);
+    if (watchers === undefined) this.watchers.set(name, watcher);
+    else if (watchers instanceof Set) watchers.add(watcher);
+    else this.watchers.set(name, new Set([watchers, watcher]));
     this.store.watchCount++;
   }
 
   unwatch(name: string, watcher: Watcher): void {
     const watchers = this.watchers.get(name);
-    if (watchers?.size === 1) this.watchers.delete(name);
-    else watchers?.delete(watcher);
+    if (watchers instanceof Set && watchers.size > 1) watchers.delete(watcher);
+    else this.watchers.delete(name);
     this.store.watchCount--;
   }
 
@@ -205,7 +208,9 @@ export class Keyspace {
   }
 
   private touch(name: string): void {
-    for (const watcher of this.watchers.get(name) ?? []) watcher.dirty = true;
+    const watchers = this.watchers.get(name);
+    if (watchers instanceof Set) for (const watcher of watchers) watcher.dirty = true;
+    else if (watchers !== undefined) watchers.dirty = true;
   }
 
   private willChange(key: Key, entry: number): void {

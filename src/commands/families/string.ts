@@ -4,7 +4,7 @@ import { clampRange } from '../../bits/ranges.js';
 import { lengthOf } from '../../bits/value.js';
 import { viewOf } from '../../bits/view-of.js';
 import { FarbitError } from '../../errors.js';
-import { NO_DEADLINE } from '../../keyspace/key-table.js';
+import { setKeyBytes } from '../../keyspace/writes.js';
 import type { Args } from '../args.js';
 import { ALL_KEYS, type CommandSpec, type Family, ONE_KEY } from '../command.js';
 import { PADDING_BYTES, parseInteger, writeDecimal } from '../decimal.js';
@@ -38,13 +38,15 @@ function counter(syntax: string, summary: string, stepOf: (args: Args) => Int): 
       const { space, store } = session;
       const step = stepOf(args);
       const key = args.key(1, session.key);
-      const sum = add(storedInteger(session, space.read(key)), step);
+      const value = space.read(key);
+      const sum = add(storedInteger(session, value), step);
       if (!fitsInt64(sum)) throw new FarbitError('OVERFLOW', 'increment or decrement would overflow');
-      const entry = space.find(key);
-      const deadline = entry === 0 ? NO_DEADLINE : space.table.deadlineOf(entry);
       const length = writeDecimal(digitsView, 0, sum);
       session.rules.checkBytes(key, length, digits[length - 1]);
-      store.write(worstStringBytes(key, length), () => space.putBytes(key, digits, 0, length, deadline));
+      store.write(worstStringBytes(key, length), () => {
+        if (length >= lengthOf(session.heap.home, value)) setKeyBytes(space, key, 0, digits, 0, length);
+        else space.putBytes(key, digits, 0, length, space.table.deadlineOf(space.find(key)));
+      });
       reply.integer(sum);
     },
   };

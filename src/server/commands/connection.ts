@@ -20,12 +20,16 @@ function authenticate(client: Client, args: Args, user: number, password: number
   client.isAuthenticated = true;
 }
 
-function labelAt(args: Args, index: number, what: string): string {
+/** Errors call it `what`, or by the argument before it. */
+function labelAt(args: Args, index: number, what?: string): string {
   if (args.length(index) > MAX_CLIENT_NAME_BYTES)
-    throw new FarbitError('TOO_LARGE', `${what} may have ${MAX_CLIENT_NAME_BYTES} bytes`);
+    throw new FarbitError('TOO_LARGE', `${what ?? args.text(index - 1)} may have ${MAX_CLIENT_NAME_BYTES} bytes`);
   const label = args.text(index, MAX_CLIENT_NAME_BYTES);
   if (/[^!-~]/.test(label))
-    throw new FarbitError('INVALID_ARGUMENT', `${what} cannot contain spaces, newlines or special characters.`);
+    throw new FarbitError(
+      'INVALID_ARGUMENT',
+      `${what ?? args.text(index - 1)} cannot contain spaces, newlines or special characters.`,
+    );
   return label;
 }
 
@@ -166,8 +170,8 @@ export const connectionCommands: Family<Client> = {
       arity: 4,
       flags: CLIENT_FLAGS,
       run(client, args, reply) {
-        if (args.is(2, 'lib-name')) client.libraryName = labelAt(args, 3, args.text(2));
-        else if (args.is(2, 'lib-ver')) client.libraryVersion = labelAt(args, 3, args.text(2));
+        if (args.is(2, 'lib-name')) client.libraryName = labelAt(args, 3);
+        else if (args.is(2, 'lib-ver')) client.libraryVersion = labelAt(args, 3);
         else throw new FarbitError('SYNTAX', `Unrecognized option '${quoted(args, 2)}'`);
         reply.status('OK');
       },

@@ -129,6 +129,8 @@ export const ONE_STEP_BYTES = 32 * MIB;
 export const CUT_SCRIPT_DROPPED_BITS = 10_000;
 /** Keys up to this long are copied whole, many to a round trip: finding their empty parts would cost more. */
 export const SMALL_KEY_BYTES = 16 * KIB;
+/** Small keys in one transaction, which then holds a server up for a mebibyte at most. */
+export const SMALL_KEYS_A_STEP = 64;
 /** The most ids that `load` sends as one command, which takes Redis some ten milliseconds. More are staged. */
 export const ONE_COMMAND_IDS = 50_000;
 /** `doctor` sizes a value in parts of about this much, so that its own memory does not follow the key's. */

@@ -3,6 +3,7 @@ import { join } from 'node:path';
 import { open } from 'farbit';
 import { farbitCommand } from '../../test/support/peers.js';
 import { type Shape, shapes } from '../data/shapes.js';
+import { createSmallKeys } from '../data/workloads.js';
 import type { Bench } from '../harness/bench.js';
 import { timeCommand } from '../harness/command.js';
 import { growthRow } from '../harness/growth.js';
@@ -178,13 +179,32 @@ function rowOf(name: string, use: Use, homeName: string, shape: Shape) {
   });
 }
 
+const USUAL_KEYS = 10_000;
+
+function manyKeysRow(name: typeof FARBIT | 'Redis') {
+  return growthRow(`copy of 100,000 small keys from ${name} to a directory`, 'linear', async (bench, scale) => {
+    const [{ url, client }, target] = [await startServer(bench, name), directory(bench)];
+    const keys = bench.scaled(USUAL_KEYS * scale);
+    await client.callAll(createSmallKeys(keys));
+    return async () => {
+      await target.hold(null);
+      const { ms, stdout } = await timeCommand([...farbitCommand, 'copy', url, target.store]);
+      checkEqual({ keys, copied: Number(/verified ([\d,]+) keys/.exec(stdout)?.[1].replaceAll(',', '')) });
+      return ms;
+    };
+  });
+}
+
 export default {
   about:
     'Whole commands on one key of 52 MB, or of 2.6 MB for text and `--divide`, against one a tenth of that, worst first. ' +
     '`serve` has suites of its own.',
   worstFirst: true,
-  rows: () =>
-    Object.entries(USES).flatMap(([name, use]) =>
+  rows: () => [
+    ...Object.entries(USES).flatMap(([name, use]) =>
       (use.homes ?? Object.keys(HOMES)).flatMap((home) => shapes.map((shape) => rowOf(name, use, home, shape))),
     ),
+    manyKeysRow(FARBIT),
+    manyKeysRow('Redis'),
+  ],
 } satisfies Suite;

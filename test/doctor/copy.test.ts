@@ -110,6 +110,16 @@ describe.skipIf(lacksPeers)('copy', () => {
     expect(await contentsOf(valkey)).toEqual(await contentsOf(redis));
   });
 
+  it('copies the small keys that the target lacks, among many that it has', async () => {
+    const { redis, valkey } = servers;
+    for (const i of range(300)) await redis.call('SET', `k${i}`, `new ${i}`, ...(i % 2 ? ['EX', 5000 + i] : []));
+    for (const i of range(5)) await valkey.call('SET', `k${i}`, 'old');
+    const kept = await contentsOf(valkey);
+    const { copiedKeys, skipped } = await copy(await storeAt(redis.url), await storeAt(valkey.url));
+    expect([copiedKeys, skipped.get('exists')?.count]).toEqual([295, 5]);
+    expect(await contentsOf(valkey)).toEqual({ ...(await contentsOf(redis)), ...kept });
+  });
+
   it('warns of typed structures that their strings alone do not carry over', async () => {
     const { redis, valkey } = servers;
     const warns = async (from: string, to: string) => (await farbit(['copy', from, to])).stdout.includes('Warning');

@@ -20,6 +20,7 @@ describe('a list of ids', () => {
     ['mixed line ends', 'id\r17\n0\r\n4294967295\r4096'],
     ['a byte-order mark', '\ufeff17\n0\n4294967295\n4096\n'],
     ['UTF-16', Buffer.from('\ufeffid\r\n17\r\n0\r\n4294967295\r\n4096\r\n', 'utf16le')],
+    ['UTF-16 with spaces', Buffer.from('\ufeff"17" \n0\n4294967295\n4096\n', 'utf16le')],
     ['a header', '\ufeffuser_id\r\n17\r\n0\r\n4294967295\r\n4096\r\n'],
     ['a title', 'Active users, March 2027\n2027-03-01\n\n2027年 用户\nid\n17\n0\n4294967295\n4096\n'],
     ['a title of two lines in quotes', '"Users\r\nof March"\r\n17\r\n0\r\n4294967295\r\n4096\r\n'],

@@ -1,12 +1,43 @@
 import { afterEach, describe, expect, it, vi } from 'vitest';
 import { open } from '../../src/index.js';
+import { Store } from '../../src/keyspace/store.js';
 import { MAX_KEY_BYTES } from '../../src/limits.js';
+import { SimulatedDisk } from '../journal/simulated-disk.js';
+import { openOn } from '../journal/workload.js';
 import { codeOf, sessionOn } from '../support/engine.js';
 import { checkInvariants } from '../support/invariants.js';
 import { until } from '../support/peers.js';
 import { Random } from '../support/random.js';
 
 afterEach(() => void vi.restoreAllMocks());
+
+it('tells each of the sessions that watch a key, and none that has stopped', () => {
+  const store = new Store();
+  const [writer, ...watchers] = [0, 1, 2, 3].map(() => sessionOn(store).call);
+  for (const stopping of [[], [0], [1], [0, 2], [0, 1, 2]]) {
+    for (const call of watchers) call('WATCH', 'k', 'k');
+    for (const index of stopping) watchers[index]('UNWATCH');
+    writer('INCR', 'k');
+    const ran = watchers.map((call) => call('MULTI') && call('EXEC') !== null);
+    expect([ran, store.watchCount]).toEqual([watchers.map((_, index) => stopping.includes(index)), 0]);
+  }
+});
+
+it('keeps a counter and its deadline as it gains and loses digits, and through a restart', () => {
+  const disk = new SimulatedDisk();
+  const { call, journal } = openOn(disk);
+  call('INCR', 'n');
+  call('PEXPIREAT', 'n', 4e12);
+  let sum = 1;
+  for (const step of [1, 7, 1, 99_990, -100_001, 1, -123]) {
+    sum += step;
+    call('INCRBY', 'n', step);
+    expect(String(call('GET', 'n'))).toBe(`${sum}`);
+  }
+  journal.close();
+  const reopened = openOn(disk).call;
+  expect([String(reopened('GET', 'n')), reopened('PEXPIRETIME', 'n')]).toEqual([`${sum}`, 4e12]);
+});
 
 describe('SCAN', () => {
   it.each([0, 1, 2, 3])('returns every key that stays while the table grows and shrinks, seed %i', (seed) => {

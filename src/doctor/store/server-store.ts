@@ -1,7 +1,8 @@
 /** A Redis, Valkey or Farbit server, or a whole cluster, as a store. */
+import { isAscii } from 'node:buffer';
 import { ErrorReply, RESP_TYPES } from '@redis/client';
 import { FarbitError, messageOf } from '../../errors.js';
-import { SILENCE_TIMEOUT_MS } from '../../limits.js';
+import { KIB, SILENCE_TIMEOUT_MS } from '../../limits.js';
 import { type ClusterClient, dial, type SingleClient } from '../../typed/backends/dial.js';
 import { hashSlot } from './hash-slot.js';
 import { type Command, type Commit, call, type Link, Refusal, type Reply, type Store, unlessRefused } from './store.js';
@@ -13,7 +14,9 @@ const REDIRECTION = /^(MOVED|ASK|TRYAGAIN) /;
 /** Where the key stands in each read that may follow it to another node. A write or a WATCH must not. */
 const KEY_POSITIONS: Record<string, number> = { TYPE: 1, STRLEN: 1, BITCOUNT: 1, GETRANGE: 1, MEMORY: 2 };
 
-const wireForm = (command: Command) => command.map((word) => (Buffer.isBuffer(word) ? word : String(word)));
+/** The client joins strings into one write but gives each Buffer its own, so names that are text go as strings. */
+const wireForm = (command: Command) =>
+  command.map((word) => (Buffer.isBuffer(word) && (word.length > KIB || !isAscii(word)) ? word : String(word)));
 
 class ServerLink implements Link {
   #pendingSends = 0;

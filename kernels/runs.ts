@@ -1,6 +1,6 @@
 // Run pages: ascending pairs of 16-bit numbers, the first and the last bit of each run. Runs never touch.
 
-import { BOTH, ONLY_B } from '../src/bits/layout';
+import { BOTH, ONLY_A, ONLY_B, PAGE_BITS } from '../src/bits/layout';
 import { appendRange, setUnit, unitAt } from './common';
 
 function paintByte(at: usize, mask: i32, turnOn: i32, turnOff: i32): void {
@@ -65,7 +65,27 @@ function edgeAt(runs: usize, units: i32, index: i32): i32 {
   return index < units ? unitAt(runs, index) + (index & 1) : i32.MAX_VALUE;
 }
 
+/** A run as one word. */
+const WHOLE_PAGE: i32 = 0xffff << 16;
+
+function invertRuns(target: usize, data: usize, units: i32): i32 {
+  let written = 0;
+  let count = 0;
+  let next = 0;
+  for (let i = 0; i <= units; i += 2) {
+    const first = i < units ? unitAt(data << 2, i) : PAGE_BITS;
+    store<i32>((target << 2) + (written << 1), next | ((first - 1) << 16));
+    written += i32(first > next) << 1;
+    count += first - next;
+    next = unitAt(data << 2, i + 1) + 1;
+  }
+  store<i32>((target - 1) << 2, written);
+  return count;
+}
+
 export function mergeRuns(keep: i32, target: usize, dataA: usize, unitsA: i32, dataB: usize, unitsB: i32): i32 {
+  if (keep === (ONLY_A | ONLY_B) && unitsB === 2 && load<i32>(dataB << 2) === WHOLE_PAGE)
+    return invertRuns(target, dataA, unitsA);
   // Sweeps the edges of both lists. An odd index is inside a run, so the two parities pick a row of the truth table.
   let a = 0;
   let b = 0;

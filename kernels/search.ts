@@ -53,6 +53,12 @@ function searchNode(node: usize, last: i32, key: i64): i32 {
 /** Where in its leaf the last search ended. A field is read and then written, so the next is often for the same page. */
 let lastFound: i32 = 0;
 
+function searchLeaf(leaf: usize, last: i32, key: i64): i32 {
+  if (lastFound > last || keyAt(leaf, lastFound) !== key)
+    lastFound = max(inline.always(searchNode(leaf, last, key)), 0);
+  return lastFound;
+}
+
 function indexIn(node: i32, key: i64): i32 {
   return searchNode(addressOf(node), wordAt(node + NODE_SIZE) - 1, key);
 }
@@ -71,8 +77,7 @@ export function slotOfKey(root: i32, key: i64, toWrite: bool): i32 {
     if (load<i32>(node, NODE_LEVEL * 4) === 0) {
       let index = (key - keyAt(node, 0)) as i32;
       if ((index as u32) > (last as u32) || keyAt(node, index) !== key) {
-        if (lastFound > last || keyAt(node, lastFound) !== key) lastFound = max(searchNode(node, last, key), 0);
-        index = lastFound;
+        index = searchLeaf(node, last, key);
         if (keyAt(node, index) !== key) return 0;
       }
       return slotAt((node >> 2) as i32, index);

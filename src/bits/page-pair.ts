@@ -90,11 +90,9 @@ function combineIn(arena: Arena, keep: number, metaA: number, a: number, metaB: 
     (kindA === kindB ? sizeA + sizeB <= MAX_MERGED_UNITS : (kindA === ARRAY ? sizeA : sizeB) <= MAX_UNITS_AS_RUNS)
   ) {
     if (kindA === kindB) return kernels.mergeArrays(keep, RESULT, a, sizeA, b, sizeB);
-    // Only OR and XOR come here with the array as A, and they do not care about the order.
     const units = kernels.arrayToRuns(CONVERTED, kindA === RUNS ? b : a, kindA === RUNS ? sizeB : sizeA);
-    return (
-      RUNS | kernels.mergeRuns(keep, RESULT, kindA === RUNS ? a : b, kindA === RUNS ? sizeA : sizeB, CONVERTED, units)
-    );
+    if (kindA === RUNS) return RUNS | kernels.mergeRuns(keep, RESULT, a, sizeA, CONVERTED, units);
+    return RUNS | kernels.mergeRuns(keep, RESULT, CONVERTED, units, b, sizeB);
   }
 
   const words = Math.max(reachWords(arena, metaA, a), reachWords(arena, metaB, b));

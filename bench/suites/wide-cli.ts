@@ -6,7 +6,7 @@ import { type Shape, shapes } from '../data/shapes.js';
 import { createSmallKeys } from '../data/workloads.js';
 import type { Bench } from '../harness/bench.js';
 import { timeCommand } from '../harness/command.js';
-import { growthRow } from '../harness/growth.js';
+import { growthRow, type TimerAt } from '../harness/growth.js';
 import { startServer } from '../harness/servers.js';
 import { FARBIT, type Suite } from '../harness/suite.js';
 import { checkEqual } from '../harness/timing.js';
@@ -169,8 +169,10 @@ const USES: Record<string, Use> = {
   },
 };
 
+const commandRow = (name: string, timerAt: TimerAt) => growthRow(name, 'linear', timerAt, { once: true });
+
 function rowOf(name: string, use: Use, homeName: string, shape: Shape) {
-  return growthRow(`${name}, ${homeName}, ${shape.name}`, 'linear', async (bench, scale) => {
+  return commandRow(`${name}, ${homeName}, ${shape.name}`, async (bench, scale) => {
     const tile = shape.fill(bench.random(shape.name), shape.usualBytes * BITWISE_SCALE);
     const value = Buffer.alloc(bench.scaled(shape.usualBytes * use.scale * scale), tile);
     const home = await HOMES[homeName](bench);
@@ -182,7 +184,7 @@ function rowOf(name: string, use: Use, homeName: string, shape: Shape) {
 const USUAL_KEYS = 10_000;
 
 function manyKeysRow(name: typeof FARBIT | 'Redis') {
-  return growthRow(`copy of 100,000 small keys from ${name} to a directory`, 'linear', async (bench, scale) => {
+  return commandRow(`copy of 100,000 small keys from ${name} to a directory`, async (bench, scale) => {
     const [{ url, client }, target] = [await startServer(bench, name), directory(bench)];
     const keys = bench.scaled(USUAL_KEYS * scale);
     await client.callAll(createSmallKeys(keys));

@@ -83,7 +83,7 @@ function rowOf({ name, work, prepare }: Use, shape: Shape) {
     const pass = () => {
       for (let i = 0; i < USES_A_PASS; i++) use();
     };
-    return async () => (await msPerPass(bench.options.seconds / 30, pass)) / USES_A_PASS;
+    return async () => (await msPerPass(bench.options.seconds / 20, pass)) / USES_A_PASS;
   });
 }
 

@@ -39,6 +39,7 @@ describe('a bad declaration', async () => {
     ['not "Mars/Olympus"', () => store.calendar('c', { maxId: 9, timeZone: 'Mars/Olympus' })],
     ['keepDays', () => store.calendar('c', { maxId: 9, keepDays: 0 })],
     ['not "2027-02-29"', () => logins.mark(1, '2027-02-29')],
+    ['not "0001-13-13"', () => logins.mark(1, '0001-13-13')],
     ['valid Date', () => logins.day(new Date(Number.NaN))],
     ['a day must be', () => logins.between('2027-01-01', undefined as never)],
     ['ends before it starts', () => logins.between('2027-01-02', '2027-01-01')],

@@ -12,7 +12,7 @@ export function formatDay(day: number): string {
 
 /** Undefined for anything but a real date as YYYY-MM-DD. */
 export function parseDay(text: string): number | undefined {
-  const time = /^\d{4}-\d\d-\d\d$/.test(text) ? Date.parse(text) : Number.NaN;
+  const time = /^\d{4}-(0[1-9]|1[0-2])-\d\d$/.test(text) ? Date.parse(text) : Number.NaN;
   // Date.parse takes February 30 for a day in March.
   return new Date(time).getUTCDate() === Number(text.slice(8)) ? time / DAY_MS : undefined;
 }

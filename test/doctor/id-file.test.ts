@@ -128,6 +128,11 @@ describe('a column', () => {
     expect(read('name,id\nann,\nbob,4\n', 'id').notes).toEqual(['Passed over 1 row with nothing in that column.']);
   });
 
+  it.each(['Report\r\nx,5\r\ny,6\r\nz,7\r\n', 'user\nuser,5\nuser,6\nuser,7\n'])(
+    'takes no title for a header in %j',
+    (content) => expect(idsOf(content, '#2')).toEqual([5n, 6n, 7n]),
+  );
+
   it.each([
     ['name,uid\nann,1\n', /no column "id"; line 1 has "name", "uid"/],
     ['id,id\n1,2\n', /two columns are named "id"/],

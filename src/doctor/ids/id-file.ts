@@ -95,7 +95,9 @@ const ROWS_WORTH_A_RESTART = 32;
 function readRows(source: Source, layout: Layout, notes: string[], reached: (byte: number) => void): IdSink {
   const { name, bytes } = source;
   const { delimiters, headings, firstRows, column } = layout;
-  const header = headings.at(-1);
+  const heading = headings.at(-1);
+  // A heading that does not reach the column is only a title.
+  const header = heading?.cells[column ?? 0] === undefined ? undefined : heading;
   const width = (header ?? firstRows[0])?.cells.length ?? 0;
   const sink = new IdSink(source);
   let rowsWithoutId = 0;
@@ -111,7 +113,7 @@ function readRows(source: Source, layout: Layout, notes: string[], reached: (byt
   const table = { delimiter: delimiters[0], column: column ?? 0, width: column === undefined ? 1 : width };
   const plainRows = new PlainRows(bytes, table, sink);
   const isHeaderLikeIds = /^\d+$/.test(header?.cells[table.column] ?? '');
-  let place = { byte: header?.endByte ?? 0, line: (header?.line ?? 0) + 1 };
+  let place = { byte: heading?.endByte ?? 0, line: (heading?.line ?? 0) + 1 };
   for (let limit = 1; place.byte < bytes.length; ) {
     const from = isHeaderLikeIds ? place : plainRows.read(place, place.byte + PLAIN_STEP_BYTES);
     limit = from.line - place.line < ROWS_WORTH_A_RESTART ? limit * 2 : 1;

@@ -222,10 +222,10 @@ export class Keyspace {
   private reshape(key: Key, old: number, wantedBytes: Int): number {
     const { heap, table } = this;
     const { home } = heap;
-    const staysInline = isInline(home, old) && wantedBytes <= MAX_INLINE_BYTES;
-    const entry = table.fit(key, staysInline ? Number(wantedBytes) : 0, false);
-    if (!staysInline && (isInline(home, old) || isShared(home, old)))
-      table.replaceValue(key, entry, editableCopy(heap, old), 0);
+    const wasInline = isInline(home, old);
+    const staysInline = wasInline && wantedBytes <= MAX_INLINE_BYTES;
+    const entry = wasInline ? table.fit(key, staysInline ? Number(wantedBytes) : 0, false) : table.find(key);
+    if (wasInline ? !staysInline : isShared(home, old)) table.replaceValue(key, entry, editableCopy(heap, old), 0);
     if (old === 0 || wantedBytes > this.lengthBefore) {
       table.lengthen(entry, wantedBytes);
       this.changed(key)?.lengthened(this.index, key, wantedBytes, old === 0);

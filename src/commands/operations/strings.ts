@@ -60,9 +60,9 @@ export function writeArgument(
     throw new FarbitError('TOO_LARGE', 'string exceeds maximum allowed size (proto-max-bulk-len)');
   if (bytes > 0) rules.checkBytes(key, end, args.bytes[args.end(index) - 1]);
   space.noteUse(key, multiply(fromByte, 8));
-  store.write(worstStringBytes(key, bytes) + 2 * PAGE_WRITE_BYTES, () => {
+  if (store.admits(worstStringBytes(key, bytes) + 2 * PAGE_WRITE_BYTES))
     setKeyBytes(space, key, fromByte, args.bytes, args.start(index), bytes);
-  });
+  else store.guard(setKeyBytes, space, key, fromByte, args.bytes, args.start(index), bytes);
   const { auditor } = session.engine;
   const last = add(multiply(end, 8), -1);
   if (isAudited(auditor, space.lengthBefore, last)) {

@@ -224,6 +224,7 @@ export class Keyspace {
     const { home } = heap;
     const wasInline = isInline(home, old);
     const staysInline = wasInline && wantedBytes <= MAX_INLINE_BYTES;
+    // Every APPEND comes here, and a sparse value's entry never needs more room.
     const entry = wasInline ? table.fit(key, staysInline ? Number(wantedBytes) : 0, false) : table.find(key);
     if (wasInline ? !staysInline : isShared(home, old)) table.replaceValue(key, entry, editableCopy(heap, old), 0);
     if (old === 0 || wantedBytes > this.lengthBefore) {

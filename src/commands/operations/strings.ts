@@ -60,6 +60,7 @@ export function writeArgument(
     throw new FarbitError('TOO_LARGE', 'string exceeds maximum allowed size (proto-max-bulk-len)');
   if (bytes > 0) rules.checkBytes(key, end, args.bytes[args.end(index) - 1]);
   space.noteUse(key, multiply(fromByte, 8));
+  // As `store.write`, without the cost of a closure.
   if (store.admits(worstStringBytes(key, bytes) + 2 * PAGE_WRITE_BYTES))
     setKeyBytes(space, key, fromByte, args.bytes, args.start(index), bytes);
   else store.guard(setKeyBytes, space, key, fromByte, args.bytes, args.start(index), bytes);
